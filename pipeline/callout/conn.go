@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -23,18 +24,21 @@ const (
 	smallBody = 16 << 10
 )
 
+// errStale says that the server closed or wrote to an idle connection, and that
+// nothing was sent.
+var errStale = errors.New("the connection is stale")
+
 // A conn is one HTTP/1.1 connection. A call runs on its caller's goroutine,
 // without the two per connection and the header maps that net/http needs.
 type conn struct {
 	stream    net.Conn // tcp, or TLS over it
 	tcp       *net.TCPConn
+	socket    syscall.RawConn
 	reader    *bufio.Reader
 	out       []byte
-	idleSince time.Time
-	// abort ends a call in flight, and stale says whether the server has closed
-	// or written to the idle connection. Both are made once, to spare each call that.
+	idleSince time.Time // zero before its first call
+	// abort ends a call in flight. It is made once, to spare each call that.
 	abort func()
-	stale func() bool
 }
 
 func dial(ctx context.Context, o origin, config *tls.Config, deadline time.Time) (*conn, error) {
@@ -45,7 +49,11 @@ func dial(ctx context.Context, o origin, config *tls.Config, deadline time.Time)
 		return nil, err
 	}
 	c := &conn{stream: stream, tcp: stream.(*net.TCPConn)}
-	c.abort, c.stale = c.close, staleCheck(c.tcp)
+	c.abort = c.close
+	if c.socket, err = c.tcp.SyscallConn(); err != nil {
+		c.close()
+		return nil, err
+	}
 	if o.scheme == "https" {
 		config = config.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(o.dial)
@@ -69,12 +77,36 @@ func (c *conn) exchange(req *request, deadline time.Time) (reply *Reply, reusabl
 		return nil, false, err
 	}
 	// A server that refuses a body may answer and hang up before it has all of it.
-	writeErr := c.write(req)
+	writeErr := c.send(req)
+	if errors.Is(writeErr, errStale) {
+		return nil, false, writeErr
+	}
 	reply, reusable, err = c.read(req.method == http.MethodHead)
 	if writeErr != nil && err != nil {
 		return nil, false, writeErr
 	}
 	return reply, reusable && writeErr == nil, err
+}
+
+// send writes req and waits until there is something to read, which spares the
+// read that would find nothing yet.
+func (c *conn) send(req *request) (err error) {
+	sent := false
+	_ = c.socket.Read(func(fd uintptr) (done bool) { // reading the reply meets the same error
+		if sent {
+			return true
+		}
+		// A sound idle connection has nothing to read, not even its end.
+		_, _, peekErr := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
+		quiet := errors.Is(peekErr, syscall.EAGAIN)
+		if !quiet && !c.idleSince.IsZero() {
+			err = errStale
+			return true
+		}
+		sent, err = true, c.write(req)
+		return err != nil || !quiet
+	})
+	return err
 }
 
 func (c *conn) write(req *request) error {

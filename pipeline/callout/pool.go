@@ -3,6 +3,7 @@ package callout
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -27,19 +28,22 @@ func (p *pool) roundTrip(ctx context.Context, req *request) (*Reply, error) {
 		return nil, err
 	}
 	deadline := time.Now().Add(req.timeout)
-	c := p.take()
 	// A stale connection is found before a byte is written, so nothing is ever
 	// sent twice here. One that dies later is an error for the caller to retry.
-	for c != nil && c.stale() {
-		c.close()
-		c = p.take()
-	}
-	if c == nil {
-		var err error
-		if c, err = dial(ctx, p.origin, p.tls, deadline); err != nil {
-			return nil, err
+	for c := p.take(); c != nil; c = p.take() {
+		if reply, err := p.use(ctx, c, req, deadline); !errors.Is(err, errStale) {
+			return reply, err
 		}
 	}
+	c, err := dial(ctx, p.origin, p.tls, deadline)
+	if err != nil {
+		return nil, err
+	}
+	return p.use(ctx, c, req, deadline)
+}
+
+// use makes a call on c, and then keeps or closes it.
+func (p *pool) use(ctx context.Context, c *conn, req *request, deadline time.Time) (*Reply, error) {
 	stop := context.AfterFunc(ctx, c.abort)
 	reply, reusable, err := c.exchange(req, deadline)
 	if stop() && reusable {
