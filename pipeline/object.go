@@ -40,9 +40,9 @@ func (d Digest) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (d *Digest) UnmarshalText(text []byte) error {
-	raw, err := base64.RawURLEncoding.AppendDecode(nil, text)
+	raw, err := base64.RawURLEncoding.AppendDecode(make([]byte, 0, len(Digest{})), text)
 	if err != nil || len(raw) != len(d) {
-		return fmt.Errorf("%q is not a digest", text)
+		return fmt.Errorf("%q is not a digest", string(text))
 	}
 	*d = Digest(raw)
 	return nil

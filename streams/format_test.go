@@ -15,15 +15,15 @@ func TestFrameHoldsItsEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var events []pipeline.QueueEnvelope
 		for _, id := range rapid.SliceOfN(rapid.StringN(1, 20, 200), 1, 20).Draw(t, "ids") {
-			events = append(events, pipeline.QueueEnvelope{ID: id, Namespace: "crm", ObjectKind: "contact", SourceID: id, Payload: []byte("[1]")})
+			events = append(events, pipeline.QueueEnvelope{ID: pipeline.DigestOf(id).String(), Namespace: "crm", ObjectKind: "contact", SourceID: id, Payload: []byte("[1]")})
 		}
 		frame := must(appendAll(nil, events))
-		for i, got := range must(splitFrame(must(unpackFrame(nil, packFrame(nil, frame))))) {
-			if e := &events[i]; got.id != e.ID || got.object != e.Key() || !bytes.Equal(got.envelope, must(pipeline.EncodeQueueEnvelope(nil, e))) {
+		for i, got := range must(splitFrame(nil, must(unpackFrame(nil, packFrame(nil, frame))))) {
+			if e := &events[i]; got.id.String() != e.ID || got.object != e.Key() || !bytes.Equal(got.envelope, must(pipeline.EncodeQueueEnvelope(nil, e))) {
 				t.Fatalf("event %d is %+v", i, got)
 			}
 		}
-		if cut, err := splitFrame(frame[:rapid.IntRange(0, len(frame)-1).Draw(t, "cut")]); err == nil && len(cut) == len(events) {
+		if cut, err := splitFrame(nil, frame[:rapid.IntRange(0, len(frame)-1).Draw(t, "cut")]); err == nil && len(cut) == len(events) {
 			t.Fatal("a frame that was cut short passed for whole")
 		}
 	})
@@ -40,15 +40,15 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 }
 
 func FuzzFrame(f *testing.F) {
-	f.Add(must(appendAll(nil, []pipeline.QueueEnvelope{{ID: "a", Payload: []byte("1")}, {ID: "b", Payload: []byte("2")}})))
+	f.Add(must(appendAll(nil, []pipeline.QueueEnvelope{{ID: pipeline.DigestOf("a").String(), Payload: []byte("1")}, {ID: pipeline.DigestOf("b").String(), Payload: []byte("2")}})))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		if unpacked, err := unpackFrame(nil, frame); err == nil {
 			frame = unpacked
 		}
-		events, err := splitFrame(frame)
+		events, err := splitFrame(nil, frame)
 		size := 0
 		for _, e := range events {
-			size += len(e.object) + 1 + len(e.id) + 4 + len(e.envelope)
+			size += eventHeadSize + len(e.envelope)
 		}
 		if err == nil && size != len(frame) {
 			t.Fatalf("its events account for %d of %d bytes", size, len(frame))

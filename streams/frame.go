@@ -3,7 +3,6 @@ package streams
 import (
 	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
 
 	"github.com/klauspost/compress/s2"
@@ -12,8 +11,8 @@ import (
 )
 
 // A frame is many envelopes in one inbox message, and so in one flush: for each
-// event its object's key, its id and its envelope, the last two after their
-// lengths. The reader need not decode the JSON.
+// event its object's key, its id, its envelope's length and its envelope. The
+// reader need not decode the JSON.
 //
 // It is stored as a version byte and an S2 block. A vendor's events are much
 // alike, and compressing them costs less than writing and reading them whole.
@@ -26,18 +25,23 @@ var errDamagedFrame = errors.New("the frame is damaged")
 
 // A framedEvent is an event that is ready to be stored.
 type framedEvent struct {
-	object   pipeline.Digest
-	id       string
-	envelope []byte
+	object, id pipeline.Digest
+	envelope   []byte
 }
+
+const (
+	digestSize    = len(pipeline.Digest{})
+	eventHeadSize = 2*digestSize + 4
+)
 
 // appendToFrame adds e to frame.
 func appendToFrame(frame []byte, e *pipeline.QueueEnvelope) ([]byte, error) {
-	if len(e.ID) > math.MaxUint8 {
-		return nil, errors.New("an event's id is too long")
+	var id pipeline.Digest
+	if err := id.UnmarshalText([]byte(e.ID)); err != nil {
+		return nil, err
 	}
 	object := e.Key()
-	frame = append(append(append(frame, object[:]...), byte(len(e.ID))), e.ID...)
+	frame = append(append(frame, object[:]...), id[:]...)
 	start := len(frame)
 	frame, err := pipeline.EncodeQueueEnvelope(append(frame, 0, 0, 0, 0), e)
 	if err == nil {
@@ -72,21 +76,18 @@ func unpackFrame(buffer, stored []byte) ([]byte, error) {
 	return buffer, nil
 }
 
-// splitFrame returns a frame's events, whose envelopes share its memory.
-func splitFrame(frame []byte) ([]framedEvent, error) {
-	var events []framedEvent
-	for rest := frame; len(rest) > 0; {
-		const keySize = len(pipeline.Digest{})
-		if len(rest) <= keySize || len(rest) < keySize+1+int(rest[keySize])+4 {
+// splitFrame appends a frame's events, whose envelopes share its memory.
+func splitFrame(events []framedEvent, frame []byte) ([]framedEvent, error) {
+	for len(frame) > 0 {
+		if len(frame) < eventHeadSize {
 			return nil, errDamagedFrame
 		}
-		idEnd := keySize + 1 + int(rest[keySize])
-		end := idEnd + 4 + int(binary.BigEndian.Uint32(rest[idEnd:]))
-		if end > len(rest) {
+		end := eventHeadSize + int(binary.BigEndian.Uint32(frame[2*digestSize:]))
+		if end > len(frame) {
 			return nil, errDamagedFrame
 		}
-		events = append(events, framedEvent{pipeline.Digest(rest), string(rest[keySize+1 : idEnd]), rest[idEnd+4 : end]})
-		rest = rest[end:]
+		events = append(events, framedEvent{pipeline.Digest(frame), pipeline.Digest(frame[digestSize:]), frame[eventHeadSize:end]})
+		frame = frame[end:]
 	}
 	return events, nil
 }

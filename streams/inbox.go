@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/pipeline"
 )
@@ -21,10 +20,6 @@ const (
 	envelopeRoom         = 320
 	maxSpares            = 4
 	minGather, gatherFor = 4, time.Millisecond
-	// While the reader lags by more than lagCheckEvery, answers slow down, by
-	// no more than a vendor will wait for.
-	lagCheckEvery            = 250 * time.Millisecond
-	minSlowdown, maxSlowdown = 8 * time.Millisecond, 250 * time.Millisecond
 )
 
 var errInboxClosed = errors.New("shutting down")
@@ -192,26 +187,5 @@ func (in *Inbox) flush(ctx context.Context) {
 	defer in.mu.Unlock()
 	for _, frame := range frames[:min(len(frames), maxSpares-len(in.spares))] {
 		in.spares = append(in.spares, frame.data[:0])
-	}
-}
-
-// watchLag slows the answers while the reader is behind.
-func (in *Inbox) watchLag(ctx context.Context) {
-	for read := uint64(0); ; {
-		written := in.last.Load()
-		if !sleep(ctx, lagCheckEvery) {
-			return
-		}
-		var reader jetstream.ConsumerInfo
-		if read < written && in.store.callAPI(ctx, "CONSUMER.INFO."+inboxStream+"."+inboxConsumer, nil, &reader) == nil {
-			read = reader.AckFloor.Stream
-		}
-		slowdown := time.Duration(in.slowdown.Load())
-		if read < written {
-			slowdown = min(max(2*slowdown, minSlowdown), maxSlowdown)
-		} else if slowdown /= 2; slowdown < minSlowdown {
-			slowdown = 0
-		}
-		in.slowdown.Store(int64(slowdown))
 	}
 }
