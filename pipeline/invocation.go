@@ -18,6 +18,8 @@ type Invocation struct {
 	Attempt int
 	// Suspect says that the previous try ended in [ErrRunnerLost], or never ended.
 	Suspect bool
+	// External says that a service other than a flowrunner may run the flow.
+	External bool
 	// Progress is what the previous attempt returned, or nil.
 	Progress Progress
 	// Trace is the W3C traceparent of this attempt, if it is traced.

@@ -106,7 +106,7 @@ func (a *App) invoker(remote pipeline.FlowInvoker) pipeline.FlowInvoker {
 			return nil, packGone(inv.Namespace)
 		} else if f.External {
 			invoker = a.cfg.Flows[flowrpc.Flow{Namespace: inv.Namespace, Name: inv.Flow}]
-			inv.Suspect = false // other services need not confirm a run, so their silence must count
+			inv.External = true
 		}
 		if invoker == nil {
 			invoker = remote

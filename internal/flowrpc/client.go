@@ -21,6 +21,9 @@ import (
 // NATS picks a runner at random, whatever its load.
 const politeTries = 2
 
+// errNeverHeard is a loss with no sign that anyone took the run.
+var errNeverHeard = fmt.Errorf("%w: it never answered", pipeline.ErrRunnerLost)
+
 // A Client is a [pipeline.FlowInvoker] that has flows run over NATS.
 type Client struct {
 	conn    *nats.Conn
@@ -37,7 +40,6 @@ type Client struct {
 // A call is a request that has not had its final reply.
 type call struct {
 	wanted context.Context //nolint:containedctx // heartbeats are answered on another goroutine
-	taken  atomic.Bool     // a runner has been heard from
 	heard  chan struct{}
 	answer chan answer
 }
@@ -80,12 +82,32 @@ func (c *Client) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline
 		return nil, obstacle(err)
 	}
 	defer c.transit.discard(ctx, request)
-	// Silence may come from a runner that died, or from a subscriber that only
-	// watches and so hides that nobody serves the flow. The next try tells which.
-	if inv.Suspect {
-		flag(request, confirmHeader)
+	if !inv.Suspect {
+		return c.offer(ctx, request)
 	}
 
+	// Silence may come from a runner that died, or from a subscriber that only
+	// watches and so hides that nobody serves the flow. This try tells which: a
+	// Server confirms that it has the run. Other services need not, so for them
+	// NATS says who is subscribed.
+	if !inv.External {
+		flag(request, confirmHeader)
+		return c.offer(ctx, request)
+	}
+	audience, err := traceAudience(c.conn, request.Subject)
+	if err != nil {
+		return nil, obstacle(fmt.Errorf("trace %s: %w", request.Subject, err))
+	}
+	defer audience.Unsubscribe() //nolint:errcheck // fails only on a closed connection, which has no subscriptions
+	progress, err := c.offer(ctx, request)
+	if errors.Is(err, errNeverHeard) && onlyWatchers(audience) {
+		return nil, nobodyServes(request.Subject)
+	}
+	return progress, err
+}
+
+// offer sends request until a runner that is not busy has it, and returns how the run ended.
+func (c *Client) offer(ctx context.Context, request *nats.Msg) (pipeline.Progress, error) {
 	for try := 0; ; try++ {
 		if try == politeTries {
 			flag(request, insistHeader)
@@ -109,6 +131,8 @@ func flag(request *nats.Msg, header string) {
 
 // obstacle is for trouble that is no fault of the event.
 func obstacle(err error) error { return &pipeline.WaitError{Reason: err.Error(), Shared: true} }
+
+func nobodyServes(subject string) error { return obstacle(fmt.Errorf("nobody serves %s", subject)) }
 
 // exchange sends request and waits for its final reply.
 func (c *Client) exchange(ctx context.Context, request *nats.Msg) (reply, error) {
@@ -134,7 +158,7 @@ func (c *Client) exchange(ctx context.Context, request *nats.Msg) (reply, error)
 	switch {
 	case errors.Is(err, pipeline.ErrRunnerLost) && (!c.conn.IsConnected() || c.conn.Stats().Reconnects != reconnects):
 		return reply{}, obstacle(errors.New("the connection to NATS broke during the run"))
-	case errors.Is(err, pipeline.ErrRunnerLost) && !pending.taken.Load() && request.Header.Get(confirmHeader) != "":
+	case errors.Is(err, errNeverHeard) && request.Header.Get(confirmHeader) != "":
 		return reply{}, obstacle(fmt.Errorf("nobody answers %s", request.Subject))
 	case err != nil:
 		return reply{}, err
@@ -145,14 +169,15 @@ func (c *Client) exchange(ctx context.Context, request *nats.Msg) (reply, error)
 func (c *Client) await(ctx context.Context, pending *call) (answer, error) {
 	patience := time.NewTimer(c.timing.silence)
 	defer patience.Stop()
-	for {
+	for lost := errNeverHeard; ; {
 		select {
 		case a := <-pending.answer:
 			return a, nil
 		case <-pending.heard:
+			lost = pipeline.ErrRunnerLost
 			patience.Reset(c.timing.silence)
 		case <-patience.C:
-			return answer{}, pipeline.ErrRunnerLost
+			return answer{}, lost
 		case <-ctx.Done():
 			// The runner finds out at its next heartbeat. Waiting for it to stop
 			// keeps the object's next run from starting beside this one.
@@ -170,7 +195,7 @@ func (c *Client) await(ctx context.Context, pending *call) (answer, error) {
 func (c *Client) read(ctx context.Context, subject string, a answer) (reply, error) {
 	switch header := a.msg.Header; {
 	case header.Get("Status") == "503" && len(a.msg.Data) == 0:
-		return reply{}, obstacle(fmt.Errorf("nobody serves %s", subject))
+		return reply{}, nobodyServes(subject)
 	case header.Get(micro.ErrorHeader) != "":
 		return reply{Outcome: outcomeRetry, Reason: header.Get(micro.ErrorHeader)}, nil
 	case header.Get(objectHeader) != "":
@@ -194,21 +219,20 @@ func (c *Client) receive(msg *nats.Msg) {
 	r := decodeReply(msg.Data)
 	if r.Outcome != outcomeRunning {
 		if pending != nil {
-			offer(pending.answer, answer{msg, r})
+			trySend(pending.answer, answer{msg, r})
 		}
 		return
 	}
 	verdict := notRenewed
 	if pending != nil && pending.wanted.Err() == nil {
 		verdict = renewed
-		pending.taken.Store(true)
-		offer(pending.heard, struct{}{})
+		trySend(pending.heard, struct{}{})
 	}
 	_ = msg.Respond(verdict) // a runner that asks for no answer, or misses it, has its own timer
 }
 
-// offer sends v unless ch is full.
-func offer[T any](ch chan<- T, v T) {
+// trySend sends v unless ch is full.
+func trySend[T any](ch chan<- T, v T) {
 	select {
 	case ch <- v:
 	default:

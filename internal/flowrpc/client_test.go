@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -267,5 +268,49 @@ func TestASuspectIsBlamedOnlyIfARunnerTookIt(t *testing.T) {
 	})
 	if _, err := client.Invoke(t.Context(), inv); !errors.Is(err, pipeline.ErrRunnerLost) {
 		t.Errorf("with a runner that dies: %v", err)
+	}
+}
+
+func TestAnExternalSuspectIsBlamedOnlyIfAWorkerWasSubscribed(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.Cluster(t)
+	dispatcher := join(t, cluster[0].Connect(t))
+	subscribe := func(conn *nats.Conn, subject, queue string) *nats.Subscription {
+		sub, err := conn.QueueSubscribeSync(subject, queue)
+		check(t, err)
+		// Interest crosses a route in order, so once this is answered it has arrived.
+		echo, err := conn.Subscribe(conn.NewInbox(), func(m *nats.Msg) { _ = m.Respond(nil) })
+		check(t, err)
+		testenv.Eventually(t, "the subscription has spread", func() bool {
+			_, err := dispatcher.conn.Request(echo.Subject, nil, time.Second)
+			return err == nil
+		})
+		return sub
+	}
+	near, far := cluster[0].Connect(t), cluster[1].Connect(t)
+	watcher := subscribe(far, "sluice.flow.>", "")
+	subscribe(near, "sluice.*.crm.*", "")
+
+	client := dispatcher.client().Hurry()
+	var runs sync.WaitGroup
+	for flow, worker := range map[string]*nats.Subscription{
+		"watched": nil,
+		"lone":    subscribe(near, "sluice.flow.crm.lone", ""),
+		"grouped": subscribe(far, "sluice.flow.*.grouped", "workers"),
+	} {
+		runs.Go(func() {
+			inv, want := invocation(`{}`), "retry "+pipeline.ErrRunnerLost.Error()
+			inv.Flow, inv.Suspect, inv.External = flow, true, true
+			if worker == nil {
+				want = "wait {nobody serves sluice.flow.crm.watched 0s true 0s}"
+			}
+			if got := describe(client.Invoke(t.Context(), inv)); !strings.HasPrefix(got, want) {
+				t.Errorf("%s\n got %s\nwant %s", flow, got, want)
+			}
+		})
+	}
+	runs.Wait()
+	if seen, _, _ := watcher.Pending(); seen != 3 {
+		t.Errorf("the watcher saw %d messages, want the 3 runs and no trace", seen)
 	}
 }

@@ -1,0 +1,43 @@
+package flowrpc
+
+import (
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/tidwall/gjson"
+)
+
+// traceAudience asks NATS who would get a message on subject now, by a trace
+// that is delivered to none of them. Each server on the way reports to the
+// returned subscription, which the caller must end.
+func traceAudience(conn *nats.Conn, subject string) (*nats.Subscription, error) {
+	reports, err := conn.SubscribeSync(conn.NewInbox())
+	if err != nil {
+		return nil, err
+	}
+	probe := &nats.Msg{Subject: subject, Header: nats.Header{"Nats-Trace-Dest": {reports.Subject}, "Nats-Trace-Only": {"true"}}}
+	if err := conn.PublishMsg(probe); err != nil {
+		_ = reports.Unsubscribe() // the connection is in trouble, as err says
+		return nil, err
+	}
+	return reports, nil
+}
+
+// onlyWatchers says whether the reports that have come show no worker: none
+// but wildcard subscribers outside any queue group. It is false if one is missing.
+func onlyWatchers(reports *nats.Subscription) bool {
+	for due := int64(1); due > 0; due-- {
+		report, err := reports.NextMsg(0)
+		if err != nil {
+			return false
+		}
+		due += gjson.GetBytes(report.Data, "hops").Int()
+		for _, egress := range gjson.GetBytes(report.Data, `events.#(type=="eg")#`).Array() {
+			subject := egress.Get("sub").Str // empty for a hop to another server
+			if egress.Get("queue").Exists() || subject != "" && !strings.ContainsAny(subject, "*>") {
+				return false
+			}
+		}
+	}
+	return true
+}
