@@ -52,9 +52,7 @@ func (d Database) check(c checker) {
 	if (d.Postgres == "") == (d.SQLite == "") {
 		c.failf("give either postgres or sqlite")
 	}
-	if strings.ContainsAny(d.Postgres, ":= ") {
-		c.at("postgres").failf("want the name of a secret, such as DATABASE_URL, and not the connection string itself")
-	}
+	checkOptionalSecrets(c, map[string]string{"postgres": d.Postgres})
 	if strings.Contains(d.SQLite+d.Setup, "{!") {
 		c.failf("cannot hold a formula: a database does not depend on an event")
 	}

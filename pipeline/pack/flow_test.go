@@ -54,14 +54,6 @@ func TestFlowMistakes(t *testing.T) {
 	}
 }
 
-func TestAConnectionStringInAPackIsRefusedAndNotRepeated(t *testing.T) {
-	src := strings.Replace(flowPreamble, "DATABASE_URL", `"postgres://u:hunter2@db/x"`, 1) + "{external: true}"
-	_, err := pack.Parse("p.yaml", []byte(src))
-	if err == nil || !strings.Contains(err.Error(), "name of a secret") || strings.Contains(err.Error(), "hunter2") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestRecordNeedFollowsTheFormulas(t *testing.T) {
 	for flow, want := range map[string]pack.RecordNeed{
 		`{external: true}`: pack.RecordNone,

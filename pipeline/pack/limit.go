@@ -1,8 +1,6 @@
 package pack
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -45,32 +43,17 @@ func (l *Limit) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Limits are windows that all apply at once. One alone needs no list.
+// Limits are windows that all apply at once.
 type Limits []Limit
 
-// UnmarshalJSON implements [json.Unmarshaler].
-func (ls *Limits) UnmarshalJSON(data []byte) error {
-	if len(data) > 0 && data[0] != '[' {
-		data = fmt.Appendf(nil, "[%s]", data)
-	}
-	var texts []string
-	if json.Unmarshal(data, &texts) != nil {
-		return errors.New("want a limit such as 100/10s, or a list of them")
-	}
-	*ls = make(Limits, len(texts))
-	for i, text := range texts {
-		if err := (*ls)[i].UnmarshalText([]byte(text)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (ls Limits) check(c checker) {
+	if ls == nil {
+		c.failf("want a limit such as 100/10s, or write [] for no limit")
+	}
 	seen := map[time.Duration]bool{}
-	for _, limit := range ls {
+	for i, limit := range ls {
 		if seen[limit.Per] {
-			c.failf("two limits have the period %s", limit.Per)
+			c.at(i).failf("two limits have the period %s", limit.Per)
 		}
 		seen[limit.Per] = true
 	}

@@ -21,7 +21,7 @@ type Request struct {
 // Access says under which credential and quota a call is made.
 type Access struct {
 	Credential    string `json:"credential,omitempty" doc:"The name of a credential in this pack."`
-	EndpointClass string `json:"endpointClass,omitempty" doc:"Which of the credential's limits apply. Defaults to 'default'."`
+	EndpointClass string `json:"endpointClass,omitempty" doc:"Which of the credential's limits apply. Defaults to 'default'. A credential that has limits must list the class."`
 	Cost          int    `json:"cost,omitempty" doc:"How much of the limits one call uses. Defaults to 1."`
 }
 
@@ -83,15 +83,20 @@ func (a Access) check(c checker) {
 		return
 	}
 	limits, ok := credential.Limits[a.Class()]
-	if !ok && a.EndpointClass != "" && len(credential.Limits) > 0 {
+	switch classes := strings.Join(slices.Sorted(maps.Keys(credential.Limits)), ", "); {
+	case ok || len(credential.Limits) == 0:
+	case a.EndpointClass == "":
+		c.at("endpointClass").failf("is required, since credential %q has limits for %s; or give it limits for default, with [] if there are none",
+			a.Credential, classes)
+	default:
 		c.at("endpointClass").failf("credential %q has limits for %s, but none for %q; write [] there if it has none",
-			a.Credential, strings.Join(slices.Sorted(maps.Keys(credential.Limits)), ", "), a.EndpointClass)
+			a.Credential, classes, a.EndpointClass)
 	}
 	if a.Cost < 0 {
 		c.at("cost").failf("cannot be negative")
 	}
 	for _, limit := range limits {
-		if a.Cost > limit.Calls {
+		if a.Cost > limit.Calls && limit.Calls > 0 { // one that could not be read is zero
 			c.at("cost").failf("%d can never fit the limit %s", a.Cost, limit)
 		}
 	}

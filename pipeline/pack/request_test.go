@@ -32,6 +32,7 @@ func TestCalloutMistakes(t *testing.T) {
 		{base + `, limits: {a: 0/1s}`, get, "from 1 to"},
 		{base + `, limits: {a: [1/60s, 2/1m]}`, get, "two limits"},
 		{base + `, limits: {a: 5/1s}`, get + `, endpointClass: b`, `none for "b"`},
+		{base + `, limits: {a: 5/1s}`, get, "reads.contact.endpointClass: is required"},
 		{base + `, limits: {default: 5/1s}`, get + `, cost: 6`, "never fit"},
 		{base + `, outcomes: [{then: ok}]`, get, "needs a status or a when"},
 		{base + `, outcomes: [{status: 200, then: good}]`, get, "want ok"},
@@ -56,6 +57,16 @@ func TestCalloutMistakes(t *testing.T) {
 	}
 }
 
+func TestAMistakenLimitIsReportedOnce(t *testing.T) {
+	for limit, want := range map[string]string{"100/s": "such as 100/10s", "": "write [] for no limit"} {
+		_, err := parseCallout(`baseUrl: "https://api.test", limits: {default: `+limit+`}`, `credential: api, http: {path: /a}`)
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "crm.yaml:3: credentials.api.limits.default: ") ||
+			!strings.Contains(got, want) || strings.Contains(got, "\n") {
+			t.Errorf("%q: got %v", limit, err)
+		}
+	}
+}
+
 func TestSecretInPlaceOfItsNameIsRefusedAndNotRepeated(t *testing.T) {
 	const secret = "https://chat.test/hunter2"
 	for _, place := range []string{
@@ -66,6 +77,7 @@ func TestSecretInPlaceOfItsNameIsRefusedAndNotRepeated(t *testing.T) {
 		`credentials: {api: {basic: {username: USER, password: %q}}}`,
 		`credentials: {api: {oauth2: {tokenUrl: "https://api.test", clientId: ID, clientSecret: %q}}}`,
 		`credentials: {api: {oauth2: {tokenUrl: "https://api.test", clientId: ID, refreshToken: %q}}}`,
+		`databases: {main: {postgres: %q}}`,
 		`flows: {f: {steps: [{http: {url: "https://api.test", sign: %q}}]}}`,
 	} {
 		_, err := pack.Parse("crm.yaml", fmt.Appendf(nil, "namespace: crm\nwebhook: false\n"+place, secret))
