@@ -29,7 +29,7 @@ type Cache struct {
 }
 
 // Open opens the cache in a file. One that is missing, damaged or of another
-// release starts empty, since the next [Cache.Apply] restores all of it.
+// version starts empty, since the next [Cache.Apply] restores all of it.
 func Open(ctx context.Context, path string) (*Cache, error) {
 	c := &Cache{path: path}
 	if c.open(ctx) != nil || c.reload(ctx) != nil {
@@ -69,11 +69,13 @@ func (c *Cache) connect(ctx context.Context, source string) (err error) {
 		return err
 	}
 	c.db.SetMaxOpenConns(1)
-	_, err = c.db.ExecContext(ctx, schema)
-	return err
+	return createTables(ctx, c.db)
 }
 
 func (c *Cache) recreate(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err // which is why the file seemed unusable, and it holds the last good packs
+	}
 	_ = c.Close() // it is being thrown away
 	for _, path := range []string{c.path, c.path + "-journal"} {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -120,7 +122,9 @@ func (c *Cache) Packs(ctx context.Context) (packs []*pack.Pack, err error) {
 	var document []byte
 	err = eachRow(ctx, c.db, `SELECT document FROM packs ORDER BY namespace`, []any{&document}, func() error {
 		p, err := pack.Decode(document)
-		packs = append(packs, p)
+		if err == nil {
+			packs = append(packs, p)
+		}
 		return err
 	})
 	return packs, err

@@ -1,6 +1,7 @@
 package routecache
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -117,5 +118,36 @@ func TestLostOrDamagedFileIsRebuilt(t *testing.T) {
 				t.Errorf("%s, while open %v: %v", name, whileOpen, err)
 			}
 		}
+	}
+}
+
+func TestAFileOfAnotherVersionIsNeverRead(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "routes.db")
+	c := open(t, path)
+	apply(t, c, shop)
+	if _, err := c.db.ExecContext(t.Context(), `PRAGMA user_version = 99`); err != nil {
+		t.Fatal(err)
+	}
+	c = open(t, path)
+	if routes, err := c.Resolve("shop", "order"); err == nil {
+		t.Errorf("got %+v", routes)
+	}
+	apply(t, c, shop)
+}
+
+func TestAnInterruptionKeepsTheLastGoodPacks(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "routes.db")
+	c := open(t, path)
+	apply(t, c, shop)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := c.Apply(ended, nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("Apply: %v", err)
+	}
+	if _, err := Open(ended, path); !errors.Is(err, context.Canceled) {
+		t.Errorf("Open: %v", err)
+	}
+	if packs, err := open(t, path).Packs(t.Context()); len(packs) != 1 {
+		t.Errorf("%d packs, %v", len(packs), err)
 	}
 }

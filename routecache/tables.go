@@ -4,18 +4,23 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 
+	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/pack"
 )
+
+// schemaVersion is kept in the file's user_version.
+const schemaVersion = 1
 
 // Durations are in nanoseconds. A route's branch 0 is its own flow, and the
 // others are those that it fans out to.
 const schema = `
-CREATE TABLE IF NOT EXISTS packs (
+CREATE TABLE packs (
 	namespace TEXT PRIMARY KEY,
 	document  BLOB NOT NULL
 );
-CREATE TABLE IF NOT EXISTS routes (
+CREATE TABLE routes (
 	namespace   TEXT NOT NULL,
 	position    INTEGER NOT NULL,
 	branch      INTEGER NOT NULL,
@@ -29,17 +34,30 @@ CREATE TABLE IF NOT EXISTS routes (
 	max_backoff INTEGER NOT NULL,
 	PRIMARY KEY (namespace, position, branch)
 );
-CREATE TABLE IF NOT EXISTS credentials (
+CREATE TABLE credentials (
 	id        TEXT PRIMARY KEY,
 	namespace TEXT NOT NULL,
 	name      TEXT NOT NULL
 );
-CREATE TABLE IF NOT EXISTS rate_limits (
+CREATE TABLE rate_limits (
 	credential     TEXT NOT NULL REFERENCES credentials,
 	endpoint_class TEXT NOT NULL,
 	calls          INTEGER NOT NULL,
 	per            INTEGER NOT NULL
 );`
+
+// createTables fills an empty file, and refuses one of another version.
+func createTables(ctx context.Context, db *sql.DB) error {
+	var version int
+	if err := db.QueryRowContext(ctx, `PRAGMA user_version`).Scan(&version); err != nil {
+		return err
+	}
+	if version != 0 {
+		return pipeline.CheckVersion("the cache", version, schemaVersion)
+	}
+	_, err := db.ExecContext(ctx, fmt.Sprintf(`BEGIN; %s PRAGMA user_version = %d; COMMIT`, schema, schemaVersion))
+	return err
+}
 
 // write is the only code that changes the tables.
 func (c *Cache) write(ctx context.Context, packs []*pack.Pack) error {
