@@ -136,8 +136,8 @@ func TestNoVendorIsNamedInEngineSource(t *testing.T) {
 		t.Fatal("a planted name is not found")
 	}
 	scanned := 0
-	err := filepath.WalkDir("..", func(path string, _ fs.DirEntry, err error) error {
-		if err != nil || slices.Contains([]string{"../packs", "../examples", "../docs", "../.git"}, filepath.ToSlash(path)) {
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() && slices.Contains([]string{"../packs", "../examples", "../docs", "../.git"}, filepath.ToSlash(path)) {
 			return cmp.Or(err, fs.SkipDir)
 		}
 		if !slices.Contains([]string{".go", ".tmpl", ".html", ".js"}, filepath.Ext(path)) || strings.HasSuffix(path, "_test.go") {

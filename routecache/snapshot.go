@@ -39,7 +39,7 @@ func (s *snapshot) readRoutes(ctx context.Context, db *sql.DB) error {
 		[]any{&namespace, &branch, &pattern, &t.Flow, &condition, &t.Unordered, &t.Coalesce, &t.Retry.Attempts, &t.Retry.Backoff, &t.Retry.MaxBackoff},
 		func() (err error) {
 			if t.When = nil; condition != "" {
-				t.When, err = formula.Compile(condition, "payload", "event")
+				t.When, err = formula.Compile(condition, pack.RouteNames()...)
 			}
 			table := s.routes[namespace]
 			if table == nil {

@@ -61,10 +61,11 @@ func TestInitAndSendWorkForTheWholeCatalog(t *testing.T) {
 	for _, name := range append(packs.Names(), "custom") {
 		a.run("", "init "+name, 0, "Wrote packs/"+name+".yaml")
 		path := "packs/" + name + ".yaml"
-		p, err := pack.LoadFile(path)
+		loaded, err := pack.LoadFiles(path)
 		if err != nil {
 			t.Fatal(err)
 		}
+		p := loaded[0]
 		t.Setenv(p.Signature.Secret[0], "whsec_c2VzYW1l")
 		if p.Signature.Algorithm.UsesPublicKey() {
 			a.run("", "send "+path, 1, "only the vendor can sign")

@@ -19,18 +19,17 @@ import (
 	"github.com/sluice/sluice/routecache"
 )
 
-// An Outcome is how an event's first attempt ends.
-type Outcome string
+// An outcome is how an event's first attempt ends.
+type outcome string
 
-// The outcomes.
 const (
-	Done      Outcome = "done"
-	Unrouted  Outcome = "unrouted"
-	Dead      Outcome = "dead"
-	Retry     Outcome = "retry"
-	Wait      Outcome = "wait"
-	Forbidden Outcome = "forbidden"
-	Absent    Outcome = "absent"
+	outcomeDone      outcome = "done"
+	outcomeUnrouted  outcome = "unrouted"
+	outcomeDead      outcome = "dead"
+	outcomeRetry     outcome = "retry"
+	outcomeWait      outcome = "wait"
+	outcomeForbidden outcome = "forbidden"
+	outcomeAbsent    outcome = "absent"
 )
 
 // Run runs one of the suite's cases through the real intake, reads and flows,
@@ -139,12 +138,12 @@ func (r *run) checkEvent(ctx context.Context, place string, want Expected, e *pi
 	} else if r.Calls != nil {
 		got.Record, err = r.attempt(ctx, e, routed, want.Record != nil)
 	}
-	outcome := outcomeOf(err)
-	if outcome == Done && routed.Flow == "" {
-		outcome = Unrouted
+	ended := outcomeOf(err)
+	if ended == outcomeDone && routed.Flow == "" {
+		ended = outcomeUnrouted
 	}
-	if outcome != want.Outcome && (want.Outcome != "" || err != nil) {
-		r.differf("%s.outcome: want %s, got %s%s", place, cmp.Or(want.Outcome, Done), outcome, because(err))
+	if ended != want.Outcome && (want.Outcome != "" || err != nil) {
+		r.differf("%s.outcome: want %s, got %s%s", place, cmp.Or(want.Outcome, outcomeDone), ended, because(err))
 	}
 	if want.Outcome = ""; err != nil {
 		want.Record = nil
@@ -206,22 +205,22 @@ func (r *run) checkCalls() {
 	}
 }
 
-func outcomeOf(err error) Outcome {
+func outcomeOf(err error) outcome {
 	_, dead := errors.AsType[*pipeline.GiveUpError](err)
 	wait, waits := errors.AsType[*pipeline.WaitError](err)
 	switch {
 	case err == nil:
-		return Done
+		return outcomeDone
 	case errors.Is(err, pipeline.ErrRecordAbsent):
-		return Absent
+		return outcomeAbsent
 	case dead:
-		return Dead
+		return outcomeDead
 	case waits && wait.Shared:
-		return Wait
+		return outcomeWait
 	case waits:
-		return Forbidden
+		return outcomeForbidden
 	default:
-		return Retry
+		return outcomeRetry
 	}
 }
 

@@ -61,7 +61,7 @@ type Expected struct {
 	Payload    json.RawMessage `json:"payload,omitempty" doc:"Part of its payload."`
 	Flow       *string         `json:"flow,omitempty" doc:"The flow that it is routed to; empty for none."`
 	Record     json.RawMessage `json:"record,omitempty" doc:"Part of its record, which is then read even if no flow needs it."`
-	Outcome    Outcome         `json:"outcome,omitempty" doc:"done, unrouted, dead, retry, wait, forbidden or absent. Unless this says so, all but the first two fail the case."`
+	Outcome    outcome         `json:"outcome,omitempty" doc:"done, unrouted, dead, retry, wait, forbidden or absent. Unless this says so, all but the first two fail the case."`
 }
 
 // A Call is an HTTP request, a SQL statement or a published message. What it

@@ -12,13 +12,11 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Limits on one document.
-const (
-	// MaxBytes bounds a file, and also its content once aliases are expanded.
-	MaxBytes = 768 << 10
-	// MaxDepth bounds the nesting of maps and lists.
-	MaxDepth = 64
-)
+// MaxBytes bounds a file, and also its content once aliases are expanded.
+const MaxBytes = 768 << 10
+
+// maxDepth bounds the nesting of maps and lists.
+const maxDepth = 64
 
 const quoteFormula = `put quotes around text that holds a formula, as in "{!payload}": bare braces start a YAML map`
 
@@ -63,7 +61,7 @@ func Parse(file string, data []byte) (*Node, Mistakes) {
 	root := b.build(documents[0], 0)
 	if b.room < 0 {
 		return nil, Mistakes{{File: file, Message: fmt.Sprintf(
-			"with its aliases expanded, the file passes the limit of %d KiB or %d levels", MaxBytes>>10, MaxDepth)}}
+			"with its aliases expanded, the file passes the limit of %d KiB or %d levels", MaxBytes>>10, maxDepth)}}
 	}
 	return root, b.mistakes
 }
@@ -115,7 +113,7 @@ func (b *builder) build(from *yaml.Node, depth int) *Node {
 	if from.Kind == yaml.AliasNode {
 		from = from.Alias
 	}
-	if b.room -= 1 + len(from.Value); depth > MaxDepth {
+	if b.room -= 1 + len(from.Value); depth > maxDepth {
 		b.room = -1
 	}
 	switch {

@@ -14,12 +14,9 @@ const (
 	maxBuilt = 128 << 20
 )
 
-// ErrLimit says that an evaluation went past its bound on time or memory.
-var ErrLimit = errors.New("past the limit of one formula")
-
 var (
-	errTooSlow  = fmt.Errorf("%w: it does too much work", ErrLimit)
-	errTooLarge = fmt.Errorf("%w: it builds more than %d MiB", ErrLimit, maxBuilt>>20)
+	errTooSlow  = errors.New("past the limit of one formula: it does too much work")
+	errTooLarge = fmt.Errorf("past the limit of one formula: it builds more than %d MiB", maxBuilt>>20)
 )
 
 // A node is a compiled piece of an expression.

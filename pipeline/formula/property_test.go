@@ -3,7 +3,6 @@ package formula_test
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/big"
 	"reflect"
@@ -95,7 +94,7 @@ func TestRunawayFormulasAreStopped(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := f.Eval(vars); !errors.Is(err, formula.ErrLimit) {
+		if _, err := f.Eval(vars); !strings.Contains(fmt.Sprint(err), "past the limit") {
 			t.Errorf("%.60s: got %v, want the limit", src, err)
 		}
 	}

@@ -36,5 +36,5 @@ func checkChoice[T ~string](c checker, value T, choices ...T) {
 	for i, choice := range choices {
 		names[i] = string(choice)
 	}
-	c.failf("unknown value %q%s", value, suggest(string(value), slices.Values(names)))
+	c.failf("unknown value %q%s", value, yamldoc.Suggest(string(value), slices.Values(names)))
 }

@@ -97,11 +97,6 @@ func (cr Credential) holderSecretNames() []string {
 	return secretSet(names...)
 }
 
-func secretSet(names ...string) []string {
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
-}
-
 // ParseAddress parses an absolute HTTP or HTTPS URL. Its errors do not repeat
 // the URL, which may be a secret.
 func ParseAddress(address string) (*url.URL, error) {

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/internal/yamldoc"
 )
 
 // A Database is where sql steps run: PostgreSQL or SQLite.
@@ -65,7 +67,7 @@ func (s *SQLStep) check(c checker, names []string) {
 	case !ok && s.Database == "":
 		c.at("database").failf("is required, since the pack has several databases")
 	case !ok:
-		c.at("database").failf("no database is named %q%s", s.Database, suggest(s.Database, maps.Keys(c.pack.Databases)))
+		c.at("database").failf("no database is named %q%s", s.Database, yamldoc.Suggest(s.Database, maps.Keys(c.pack.Databases)))
 	}
 	if (s.Query == "") == (len(s.Transaction) == 0) {
 		c.failf("give either query or transaction")

@@ -18,7 +18,7 @@ func extend(root *yamldoc.Node) (*yamldoc.Node, yamldoc.Mistakes) {
 	if !ok {
 		var mistakes yamldoc.Mistakes
 		mistakes.Addf(extends, yamldoc.Place{"extends"}, "the catalog has no pack %q%s",
-			extends.Text, suggest(extends.Text, slices.Values(packs.Names())))
+			extends.Text, yamldoc.Suggest(extends.Text, slices.Values(packs.Names())))
 		return nil, mistakes
 	}
 	base, mistakes := resolve("catalog:"+extends.Text, source)

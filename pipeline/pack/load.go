@@ -68,16 +68,7 @@ func LoadFiles(paths ...string) ([]*Pack, error) {
 	return packs, nil
 }
 
-// LoadFile loads one pack. Its error lists every mistake, one to a line.
-func LoadFile(path string) (*Pack, error) {
-	packs, err := LoadFiles(path)
-	if err != nil {
-		return nil, err
-	}
-	return packs[0], nil
-}
-
-// Parse is like [LoadFile] for YAML in memory. Mistakes are reported under name.
+// Parse loads one pack from memory. Its error lists every mistake, under name.
 func Parse(name string, yaml []byte) (*Pack, error) {
 	p, _, mistakes := parse(name, yaml)
 	if err := mistakes.Err(); err != nil {

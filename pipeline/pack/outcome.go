@@ -1,10 +1,6 @@
 package pack
 
-import (
-	"slices"
-
-	"github.com/sluice/sluice/pipeline/formula"
-)
+import "slices"
 
 // An Outcome is a rule for reading replies, for APIs whose status does not
 // tell the whole story.
@@ -52,11 +48,7 @@ func (o Outcome) check(c checker) {
 	case o.Status != 0 && (o.Status < 200 || o.Status > 599):
 		c.at("status").failf("want a status from 200 to 599, not %d", o.Status)
 	}
-	if o.When != "" {
-		if _, err := formula.Compile(o.When, ReplyNames()...); err != nil {
-			c.at("when").failf("%v", err)
-		}
-	}
+	checkFormula(c.at("when"), o.When, ReplyNames())
 	waits := slices.Contains([]Verdict{VerdictRetry, VerdictThrottled, VerdictUnauthorized, VerdictForbidden}, o.Then)
 	switch {
 	case !waits && !slices.Contains([]Verdict{VerdictOK, VerdictAbsent, VerdictFail}, o.Then):

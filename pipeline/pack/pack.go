@@ -1,7 +1,7 @@
 // Package pack defines the declarative description of one connector, and
 // loads and checks it.
 //
-// [LoadDir], [LoadFile] and [Parse] read YAML, resolve what it extends and its
+// [LoadDir], [LoadFiles] and [Parse] read YAML, resolve what it extends and its
 // vars, and report every mistake at once. A Pack that they return is valid, and
 // is not changed afterwards.
 package pack
@@ -45,43 +45,6 @@ func (p *Pack) AcceptsWebhooks() bool { return p.Webhook == nil || *p.Webhook }
 
 // AcceptedStatus returns the status that answers an accepted webhook.
 func (p *Pack) AcceptedStatus() int { return cmp.Or(p.Status, http.StatusOK) }
-
-// SigningSecretNames lists, sorted, the secrets that webhooks and handshakes
-// are verified with.
-func (p *Pack) SigningSecretNames() []string {
-	if !p.AcceptsWebhooks() {
-		return nil
-	}
-	schemes := p.Signature.Schemes()
-	for _, handshake := range p.Handshakes {
-		schemes = append(schemes, handshake.Signature.Schemes()...)
-	}
-	var names []string
-	for _, scheme := range schemes {
-		names = append(names, scheme.Secret...)
-	}
-	return secretSet(names...)
-}
-
-// ReadSecretNames lists, sorted, the secrets that records are read with. A
-// pack often inherits reads that none of its flows needs.
-func (p *Pack) ReadSecretNames() []string {
-	needsRecord := func(f Flow) bool { return f.RecordNeed() != RecordNone }
-	if !slices.ContainsFunc(slices.Collect(maps.Values(p.Flows)), needsRecord) {
-		return nil
-	}
-	var names []string
-	for _, read := range p.Reads {
-		credential, _ := p.Credential(read.Credential)
-		names = append(names, credential.SecretNames()...)
-	}
-	return secretSet(names...)
-}
-
-// SecretNames lists, sorted, every secret that the pack may ask its processes for.
-func (p *Pack) SecretNames() []string {
-	return secretSet(slices.Concat(p.SigningSecretNames(), p.ReadSecretNames(), p.FlowSecretNames())...)
-}
 
 // mistakes checks the pack. What it finds has places, but no lines yet.
 func (p *Pack) mistakes() (found yamldoc.Mistakes) {

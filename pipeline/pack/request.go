@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/pipeline/formula"
+	"github.com/sluice/sluice/internal/yamldoc"
 )
 
 // A Request is an outbound call.
@@ -79,7 +79,7 @@ func (a Access) check(c checker) {
 	}
 	credential, ok := c.pack.Credential(a.Credential)
 	if !ok {
-		c.at("credential").failf("no credential is named %q%s", a.Credential, suggest(a.Credential, maps.Keys(c.pack.Credentials)))
+		c.at("credential").failf("no credential is named %q%s", a.Credential, yamldoc.Suggest(a.Credential, maps.Keys(c.pack.Credentials)))
 		return
 	}
 	limits, ok := credential.Limits[a.Class()]
@@ -120,9 +120,7 @@ func (h HTTP) check(c checker, access Access, names []string) {
 		if h.Form != nil {
 			c.at("form").failf("give json or form, not both")
 		}
-		if _, err := formula.CompileJSON(h.JSON, names...); err != nil {
-			c.at("json").failf("%v", err)
-		}
+		checkDocument(c.at("json"), h.JSON, names)
 	}
 	checkOutcomes(c.at("outcomes"), h.Outcomes)
 }
@@ -161,17 +159,5 @@ func checkHeaderName(c checker, name string) {
 	switch http.CanonicalHeaderKey(name) {
 	case "Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade", "Expect", "Accept-Encoding":
 		c.failf("Sluice sets this header itself")
-	}
-}
-
-func checkTemplates(c checker, templates map[string]string, names []string) {
-	for _, key := range slices.Sorted(maps.Keys(templates)) {
-		checkTemplate(c.at(key), templates[key], names)
-	}
-}
-
-func checkTemplate(c checker, template string, names []string) {
-	if _, err := formula.CompileText(template, names...); err != nil {
-		c.failf("%v", err)
 	}
 }

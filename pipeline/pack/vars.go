@@ -71,7 +71,7 @@ func (s *substitution) apply(n *yamldoc.Node) {
 		name := use[len("${") : len(use)-len("}")]
 		v := s.vars[name]
 		if v == nil {
-			s.mistakes.Addf(n, nil, "%s is not declared under vars%s", use, suggest(name, maps.Keys(s.vars)))
+			s.mistakes.Addf(n, nil, "%s is not declared under vars%s", use, yamldoc.Suggest(name, maps.Keys(s.vars)))
 		}
 		if v == nil || v.Kind == yamldoc.Null {
 			n.Refuse()
