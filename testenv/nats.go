@@ -1,11 +1,7 @@
-// Package testenv runs real servers for tests: NATS alone or clustered, a whole
-// Sluice, a recording destination, a signing sender and a stand-in vendor.
-// Everything listens on loopback and stops when the test ends.
 package testenv
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"testing"
 	"time"
@@ -14,35 +10,32 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// patience bounds every wait, so that a test fails where it would hang.
-const patience = 60 * time.Second
-
-// A Server is a stock NATS server with JetStream.
-type Server struct {
+// A NATSServer is a stock NATS server with JetStream.
+type NATSServer struct {
 	options *server.Options
 	server  *server.Server
 }
 
 // NATS starts a server.
-func NATS(t testing.TB) *Server {
+func NATS(t testing.TB) *NATSServer {
 	t.Helper()
-	s := &Server{options: serverOptions(t)}
+	s := &NATSServer{options: serverOptions(t)}
 	s.Start(t)
 	t.Cleanup(s.Stop)
 	return s
 }
 
 // Cluster starts three servers, and waits until they can create streams.
-func Cluster(t testing.TB) []*Server {
+func Cluster(t testing.TB) []*NATSServer {
 	t.Helper()
 	var routes []*url.URL
-	servers := make([]*Server, 3)
+	servers := make([]*NATSServer, 3)
 	for i := range servers {
 		options := serverOptions(t)
 		options.ServerName = fmt.Sprint("nats-", i)
 		options.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: freePort(t)}
 		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprint("127.0.0.1:", options.Cluster.Port)})
-		servers[i] = &Server{options: options}
+		servers[i] = &NATSServer{options: options}
 	}
 	for _, s := range servers {
 		s.options.Routes = routes
@@ -67,18 +60,8 @@ func serverOptions(t testing.TB) *server.Options {
 	}
 }
 
-func freePort(t testing.TB) int {
-	t.Helper()
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return int(l.Addr().(*net.TCPAddr).AddrPort().Port())
-}
-
 // Start starts a stopped server again, on the same port and files.
-func (s *Server) Start(t testing.TB) {
+func (s *NATSServer) Start(t testing.TB) {
 	t.Helper()
 	var err error
 	if s.server, err = server.NewServer(s.options.Clone()); err != nil {
@@ -91,16 +74,16 @@ func (s *Server) Start(t testing.TB) {
 }
 
 // Stop stops the server.
-func (s *Server) Stop() {
+func (s *NATSServer) Stop() {
 	s.server.Shutdown()
 	s.server.WaitForShutdown()
 }
 
 // URL returns the address for clients.
-func (s *Server) URL() string { return fmt.Sprint("nats://127.0.0.1:", s.options.Port) }
+func (s *NATSServer) URL() string { return fmt.Sprint("nats://127.0.0.1:", s.options.Port) }
 
 // Connect returns a new connection to the server.
-func (s *Server) Connect(t testing.TB) *nats.Conn {
+func (s *NATSServer) Connect(t testing.TB) *nats.Conn {
 	t.Helper()
 	return connect(t, s.URL())
 }
@@ -113,14 +96,4 @@ func connect(t testing.TB, address string) *nats.Conn {
 	}
 	t.Cleanup(nc.Close)
 	return nc
-}
-
-// Eventually polls until holds is true, for a state that sends no signal.
-func Eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }

@@ -61,7 +61,7 @@ func (s *Sender) Post(t testing.TB, body string) int {
 	url := s.sluice.WebhookURL(s.namespace)
 	draft := &signature.Draft{Method: http.MethodPost, URL: url, Header: http.Header{"Content-Type": {"application/json"}}, Body: []byte(body)}
 	if public := s.sluice.Config.PublicURL; public != "" {
-		draft.URL = public + "/hooks/" + s.namespace
+		draft.URL = strings.TrimSuffix(public, "/") + "/hooks/" + s.namespace
 	}
 	maps.Copy(draft.Header, s.Header)
 	if err := s.signer.Sign(draft, time.Now()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -24,7 +25,7 @@ type Options struct {
 	sluice.Config
 	// Pack is a pack's YAML, for a test that has no Config.Packs folder.
 	Pack string
-	// SecretValues are written to the secrets folder, by name.
+	// SecretValues are secrets by name, for a test that has no Config.Secrets folder.
 	SecretValues map[string]string
 }
 
@@ -33,6 +34,8 @@ type Sluice struct {
 	*sluice.Server
 	// Config is what it runs with, temporary folders included.
 	Config sluice.Config
+
+	given sluice.Config // whose folders are the caller's, and never written to
 }
 
 // Start starts a Sluice on an embedded NATS server, unless options names another.
@@ -43,7 +46,7 @@ func Start(t testing.TB, options Options) *Sluice {
 	cfg.Packs, cfg.Data, cfg.Secrets = cmp.Or(cfg.Packs, t.TempDir()), cmp.Or(cfg.Data, t.TempDir()), cmp.Or(cfg.Secrets, t.TempDir())
 	cfg.Listen, cfg.Admin, cfg.NATSListen = cmp.Or(cfg.Listen, anyPort), cmp.Or(cfg.Admin, anyPort), cmp.Or(cfg.NATSListen, anyPort)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
-	s := &Sluice{Config: cfg}
+	s := &Sluice{Config: cfg, given: options.Config}
 	if options.Pack != "" {
 		s.WritePack(t, options.Pack)
 	}
@@ -55,7 +58,8 @@ func Start(t testing.TB, options Options) *Sluice {
 	return s
 }
 
-// Restart stops Sluice if it runs, and starts it on the same data.
+// Restart stops Sluice if it runs, and starts it on the same data. Its ports may
+// change, so connect again. No [Sender] may be posting meanwhile.
 func (s *Sluice) Restart(t testing.TB) {
 	t.Helper()
 	if s.Server != nil {
@@ -71,18 +75,30 @@ func (s *Sluice) Restart(t testing.TB) {
 // WritePack replaces the pack that [Options.Pack] gave. Sluice takes it up within two seconds.
 func (s *Sluice) WritePack(t testing.TB, yaml string) {
 	t.Helper()
+	if s.given.Packs != "" {
+		t.Fatalf("a pack would be written into %s: give Options.Pack or Config.Packs, not both", s.given.Packs)
+	}
 	writeFile(t, filepath.Join(s.Config.Packs, "pack.yaml"), yaml)
 }
 
-// WriteSecret sets or rotates a secret.
+// WriteSecret sets or rotates a secret. It fails the test if an environment
+// variable, which may hold a real one, would be used in its place.
 func (s *Sluice) WriteSecret(t testing.TB, name, value string) {
 	t.Helper()
+	if s.given.Secrets != "" {
+		t.Fatalf("secret %s would be written into %s: give Options.SecretValues or Config.Secrets, not both", name, s.given.Secrets)
+	}
+	if exported := os.Getenv(name); exported != "" && exported != value {
+		t.Fatalf("the environment variable %s would override the test's secret: unset it", name)
+	}
 	writeFile(t, filepath.Join(s.Config.Secrets, name), value)
 }
 
+// writeFile replaces a file in one step, since Sluice may be reading it.
 func writeFile(t testing.TB, path, content string) {
 	t.Helper()
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+	draft := path + ".draft"
+	if err := errors.Join(os.WriteFile(draft, []byte(content), 0o600), os.Rename(draft, path)); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -125,6 +141,7 @@ func (s *Sluice) Control(t testing.TB, operation, request string) map[string]any
 func (s *Sluice) AwaitDead(t testing.TB, n int) []*pipeline.DeadLetter {
 	t.Helper()
 	js := s.JetStream(t)
+	defer js.Conn().Close()
 	var stream jetstream.Stream
 	Eventually(t, fmt.Sprintf("there are %d dead letters", n), func() bool {
 		var err error

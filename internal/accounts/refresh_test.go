@@ -77,13 +77,13 @@ func (v *oauthVendor) wantAsked(t *testing.T, want int) {
 	}
 }
 
-func newStore(t *testing.T, server *testenv.Server) *accounts.Store {
+func newStore(t *testing.T, server *testenv.NATSServer) *accounts.Store {
 	store := accounts.New(bucket(t, server), key)
 	store.SetLease(lease)
 	return store
 }
 
-func addAcme(t *testing.T, server *testenv.Server, v *oauthVendor, seed string) {
+func addAcme(t *testing.T, server *testenv.NATSServer, v *oauthVendor, seed string) {
 	t.Helper()
 	must(t, newStore(t, server).Add(t.Context(), acme, callout.Account{BaseURL: v.url, Secrets: map[string]string{"REFRESH": seed}}))
 }
@@ -93,7 +93,7 @@ var rotating = pack.Credential{
 }
 
 // replica returns a function that makes acme's call from a new process.
-func replica(t *testing.T, server *testenv.Server, credential pack.Credential) func() error {
+func replica(t *testing.T, server *testenv.NATSServer, credential pack.Credential) func() error {
 	t.Helper()
 	engine := callout.New(callout.Options{Secrets: operator, Accounts: newStore(t, server)})
 	t.Cleanup(engine.Close)

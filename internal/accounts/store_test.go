@@ -33,7 +33,7 @@ var (
 	acme     = callout.Holder{Credential: "crm/api", Account: "acme. *>"}
 )
 
-func bucket(t *testing.T, server *testenv.Server) jetstream.KeyValue {
+func bucket(t *testing.T, server *testenv.NATSServer) jetstream.KeyValue {
 	t.Helper()
 	js, err := jetstream.New(server.Connect(t))
 	if err != nil {
