@@ -3,6 +3,7 @@ package throttle
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -62,9 +63,13 @@ func (t *Throttler) held(who holder) bool {
 	return t.holds[who].until.After(time.Now())
 }
 
-// watchHolds applies the stored holds, and returns a watcher for later ones.
-func (t *Throttler) watchHolds(ctx context.Context) (jetstream.KeyWatcher, error) {
-	watcher, err := t.store.kv.Watch(ctx, "hold.*", jetstream.IgnoreDeletes())
+func (st *store) watchHolds(ctx context.Context) (jetstream.KeyWatcher, error) {
+	return st.kv.Watch(ctx, "hold.*", jetstream.IgnoreDeletes())
+}
+
+// loadHolds applies the stored holds, and returns a watcher for later ones.
+func (t *Throttler) loadHolds(ctx context.Context) (jetstream.KeyWatcher, error) {
+	watcher, err := t.store.watchHolds(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("watch holds: %w", err)
 	}
@@ -85,12 +90,17 @@ func (t *Throttler) watchHolds(ctx context.Context) (jetstream.KeyWatcher, error
 func (t *Throttler) followHolds(ctx context.Context, watcher jetstream.KeyWatcher) {
 	for {
 		for entry := range watcher.Updates() {
-			if entry != nil && t.applyHold(ctx, entry) != nil {
+			if entry == nil {
+				continue
+			}
+			// A newer replica's hold must not hide the others. Without it, this
+			// one is refused by the API once, and then holds for itself.
+			if err := t.applyHold(ctx, entry); err != nil && !errors.Is(err, errUnreadable) {
 				break
 			}
 		}
 		stopWatcher(watcher)
-		for watcher = nil; watcher == nil; watcher, _ = t.watchHolds(ctx) {
+		for watcher = nil; watcher == nil; watcher, _ = t.store.watchHolds(ctx) {
 			select {
 			case <-ctx.Done():
 				return

@@ -130,9 +130,10 @@ type slot struct {
 	Cost   int       `json:"cost"`
 }
 
-// room returns the first time from at on when cost fits in the window.
+// room returns the first time from at on when cost fits in the window. A cost
+// that was admitted under a higher limit gets an empty window.
 func (l *ledger) room(at time.Time, cost int) time.Time {
-	for i, excess := 0, l.Spent+cost-l.Calls; excess > 0; i++ {
+	for i, excess := 0, l.Spent+cost-l.Calls; excess > 0 && i < len(l.Slots); i++ {
 		at = later(at, l.Slots[i].Newest.Add(l.span()))
 		excess -= l.Slots[i].Cost
 	}

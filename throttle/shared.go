@@ -17,8 +17,12 @@ func NewShared(ctx context.Context, limits LimitProvider, kv jetstream.KeyValue)
 	done := make(chan struct{})
 	t.store = &store{kv: kv, clock: newServerClock(kv), stop: func() { cancel(); <-done }}
 
-	defer context.AfterFunc(ctx, cancel)() // ctx bounds only the start.
-	watcher, err := t.watchHolds(life)
+	detach := context.AfterFunc(ctx, cancel) // ctx bounds only the start.
+	watcher, err := t.loadHolds(life)
+	if !detach() && err == nil { // The watch has ended with ctx.
+		stopWatcher(watcher)
+		err = ctx.Err()
+	}
 	if err != nil {
 		cancel()
 		return nil, err

@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func bucket(t testing.TB, server *testenv.Server, replicas int) jetstream.KeyValue {
+func bucket(t testing.TB, server *testenv.NATSServer, replicas int) jetstream.KeyValue {
 	t.Helper()
 	js, err := jetstream.New(server.Connect(t))
 	if err != nil {
@@ -251,6 +251,71 @@ func TestNewerStoredValueIsRefused(t *testing.T) {
 	}
 	if err := throttler.Wait(t.Context(), throttle.Call{}); err == nil || !strings.Contains(err.Error(), "version 99") {
 		t.Errorf("Wait returned %v", err)
+	}
+}
+
+func TestANewerHoldStopsAStartAndHidesNoOther(t *testing.T) {
+	kv := bucket(t, testenv.NATS(t), 1)
+	running, other := shared(t, kv), shared(t, kv)
+	if _, err := kv.PutString(t.Context(), "hold.newer", `{"version":99}`); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := throttle.NewShared(t.Context(), fixed(), kv); err == nil || !strings.Contains(err.Error(), "version 99") {
+		t.Errorf("NewShared returned %v", err)
+	}
+	if err := other.Hold(t.Context(), "crm", "", time.Hour, "429"); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the running replica is held", func() bool {
+		return running.Wait(t.Context(), throttle.Call{Credential: "crm", MaxWait: time.Second}) != nil
+	})
+}
+
+// A gatedBucket stops each Get of a quota until it is let through, or failed.
+type gatedBucket struct {
+	jetstream.KeyValue
+	gate chan bool
+}
+
+func (b gatedBucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
+	if strings.HasPrefix(key, "quota.") {
+		if b.gate <- true; !<-b.gate {
+			return nil, errors.New("away")
+		}
+	}
+	return b.KeyValue.Get(ctx, key)
+}
+
+func TestALimitMayFallBelowTheCostOfAWaitingCall(t *testing.T) {
+	kv := gatedBucket{bucket(t, testenv.NATS(t), 1), make(chan bool)}
+	calls, asked := make(chan int, 2), make(chan struct{}, 2)
+	throttler, err := throttle.NewShared(t.Context(), throttle.LimitProviderFunc(func(string, string) []throttle.Limit {
+		asked <- struct{}{}
+		return []throttle.Limit{limit(<-calls, time.Hour)}
+	}), kv)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer throttler.Close()
+	done := make(chan error, 2)
+	reserve := func(cost, limit int) {
+		calls <- limit
+		go func() {
+			_, _, err := throttler.Reserve(t.Context(), throttle.Call{Cost: cost})
+			done <- err
+		}()
+		<-asked
+	}
+	reserve(50, 100)
+	<-kv.gate
+	reserve(1, 10)
+	kv.gate <- false // so the first call starts over, under the new limit
+	for range 2 {
+		<-kv.gate
+		kv.gate <- true
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
 	}
 }
 
