@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,6 +18,7 @@ type Flow struct{ invoke pipeline.FlowInvokerFunc }
 // In an `any`, a number is a [json.Number], so that it keeps its digits.
 type Input[P, R any] struct {
 	// Event is the newest of the run's events, and Payload is its payload.
+	// Event is Sluice's own, and must not be changed.
 	Event   *pipeline.QueueEnvelope
 	Payload P
 	// Payloads holds all that were coalesced, oldest first.
@@ -71,9 +73,18 @@ func decode(what string, data []byte, into any) error {
 	return nil
 }
 
-// GiveUp returns an error that makes the event a dead letter at once.
-func GiveUp(err error) error { return pipeline.GiveUp(err) }
+// GiveUp returns an error that makes the event a dead letter at once, even if
+// err is nil.
+func GiveUp(err error) error {
+	if err == nil {
+		err = errors.New("the flow gave up")
+	}
+	return pipeline.GiveUp(err)
+}
 
 // Wait returns an error that runs the event again after d, and spends no
-// attempt. The operator sees the reason.
-func Wait(d time.Duration, reason string) error { return &pipeline.WaitError{For: d, Reason: reason} }
+// attempt. Unless d is positive, each wait is longer than the last. The
+// operator sees the reason.
+func Wait(d time.Duration, reason string) error {
+	return &pipeline.WaitError{For: max(d, 0), Reason: reason}
+}

@@ -61,6 +61,8 @@ func TestFuncSteersItsEventByErrors(t *testing.T) {
 		switch {
 		case in.Payload.Do == "panic":
 			panic("oops")
+		case in.Payload.Do == "nothing":
+			return sluice.GiveUp(nil)
 		case in.Payload.Do == "wait" && waits.Add(1) < 5:
 			return sluice.Wait(time.Millisecond, "not yet")
 		}
@@ -70,11 +72,27 @@ func TestFuncSteersItsEventByErrors(t *testing.T) {
 	for i, c := range []struct {
 		do, says string
 		attempts int
-	}{{`"panic"`, "oops", 2}, {`"wait"`, "gave up on wait", 1}, {`7`, "decode payload", 1}} {
+	}{{`"panic"`, "oops", 2}, {`"wait"`, "gave up on wait", 1}, {`7`, "decode payload", 1}, {`"nothing"`, "gave up", 1}} {
 		sender.Send(t, `{"type":"a","id":1,"do":`+c.do+`}`)
 		if letter := s.AwaitDead(t, i+1)[i]; letter.Attempts != c.attempts || !strings.Contains(letter.LastError, c.says) {
 			t.Errorf("%s: %d attempts, %q", c.do, letter.Attempts, letter.LastError)
 		}
+	}
+}
+
+func TestAWaitForATimeThatHasPassedDoesNotSpin(t *testing.T) {
+	runs := make(chan time.Time, 2)
+	s := start(t, sluice.Func(func(context.Context, sluice.Input[any, any]) error {
+		select {
+		case runs <- time.Now():
+		default:
+		}
+		return sluice.Wait(-time.Hour, "overdue")
+	}))
+	s.Sender(t, "crm").Send(t, `{"type":"a","id":1}`)
+	first := <-runs
+	if gap := (<-runs).Sub(first); gap < 100*time.Millisecond {
+		t.Errorf("it ran again after %v", gap)
 	}
 }
 
