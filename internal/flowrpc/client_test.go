@@ -227,10 +227,18 @@ func TestALargeAndLongRunUnderLeastPrivilege(t *testing.T) {
 
 func TestPublishingToAForbiddenSubjectFails(t *testing.T) {
 	_, _, runner := restricted(t)
-	_, err := flowrpc.NewPublisher(runner.js).Publish(t.Context(), &flow.Message{Subject: "orders", ID: "1"})
-	if !errors.Is(err, nats.ErrPermissionViolation) {
-		t.Errorf("got %v", err)
+	publish := func(subject string) {
+		_, err := flowrpc.NewPublisher(runner.js).Publish(t.Context(), &flow.Message{Subject: subject, ID: "1"})
+		if !errors.Is(err, nats.ErrPermissionViolation) {
+			t.Errorf("%s: got %v", subject, err)
+		}
 	}
+	publish("orders")
+	var runs sync.WaitGroup
+	for i := range 50 {
+		runs.Go(func() { publish(fmt.Sprint("orders.", i)) })
+	}
+	runs.Wait()
 }
 
 func BenchmarkInvoke(b *testing.B) {

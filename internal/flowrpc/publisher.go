@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -72,9 +71,13 @@ func (p *Publisher) send(ctx context.Context, msg *nats.Msg) error {
 	if err := conn.FlushWithContext(ctx); err != nil {
 		return err
 	}
-	// The server reports a forbidden subject to the connection, not the publisher.
+	// The server reports a forbidden subject to the connection, not the publisher,
+	// and only its last report is kept. That may be for a concurrent run of this
+	// step, whose subject has the same first token.
 	after := conn.LastError()
-	if !errors.Is(after, before) && errors.Is(after, nats.ErrPermissionViolation) && strings.Contains(after.Error(), strconv.Quote(msg.Subject)) {
+	first, _, _ := strings.Cut(msg.Subject, ".")
+	if !errors.Is(after, before) && errors.Is(after, nats.ErrPermissionViolation) &&
+		(strings.Contains(after.Error(), `"`+first+`.`) || strings.Contains(after.Error(), `"`+first+`"`)) {
 		return after
 	}
 	return nil
