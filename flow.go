@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"github.com/sluice/sluice/pipeline"
@@ -40,12 +42,7 @@ type Input[P, R any] struct {
 // make errors that say otherwise. Data that does not fit P or R is a dead
 // letter at once.
 func Func[P, R any](run func(ctx context.Context, in Input[P, R]) error) Flow {
-	return Flow{func(ctx context.Context, inv *pipeline.Invocation) (_ pipeline.Progress, err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("flow %s panicked: %v", inv.Flow, cause)
-			}
-		}()
+	return Flow{func(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 		in := Input[P, R]{
 			Event: inv.Event(), Payloads: make([]P, len(inv.Events)), HasRecord: inv.Record != nil,
 			Attempt: inv.Attempt, IdempotencyKey: inv.IdempotencyKey(""),
@@ -62,6 +59,19 @@ func Func[P, R any](run func(ctx context.Context, in Input[P, R]) error) Flow {
 		}
 		return nil, run(ctx, in)
 	}}
+}
+
+// guarded turns f's panics into errors, and logs where they happened.
+func (f Flow) guarded(log *slog.Logger) pipeline.FlowInvokerFunc {
+	return func(ctx context.Context, inv *pipeline.Invocation) (_ pipeline.Progress, err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				log.Error("a flow panicked", "namespace", inv.Namespace, "flow", inv.Flow, "panic", cause, "stack", string(debug.Stack()))
+				err = fmt.Errorf("flow %s panicked: %v", inv.Flow, cause)
+			}
+		}()
+		return f.invoke(ctx, inv)
+	}
 }
 
 func decode(what string, data []byte, into any) error {

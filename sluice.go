@@ -65,13 +65,14 @@ type Server struct{ app *app.App }
 
 // Start starts Sluice and returns once it takes webhooks. ctx bounds the start alone.
 func Start(ctx context.Context, cfg Config) (*Server, error) {
+	log := cmp.Or(cfg.Logger, slog.Default())
 	flows := map[flowrpc.Flow]pipeline.FlowInvoker{}
 	for key, flow := range cfg.Flows {
 		namespace, name, ok := strings.Cut(key, ".")
 		if !ok || flow.invoke == nil {
 			return nil, fmt.Errorf(`flow %q: want a key like "crm.sync" and a value from sluice.Func`, key)
 		}
-		flows[flowrpc.Flow{Namespace: namespace, Name: name}] = flow.invoke
+		flows[flowrpc.Flow{Namespace: namespace, Name: name}] = flow.guarded(log)
 	}
 	if cfg.Concurrency < 0 {
 		return nil, fmt.Errorf("concurrency is %d: it cannot be negative", cfg.Concurrency)
@@ -82,7 +83,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		Listen: cmp.Or(cfg.Listen, app.DefaultListen), Admin: cmp.Or(cfg.Admin, app.DefaultAdmin), PublicURL: cfg.PublicURL,
 		NATS: cfg.NATS, NATSListen: cmp.Or(cfg.NATSListen, app.DefaultNATSListen),
 		Concurrency: cfg.Concurrency, Layout: streams.Layout{Retain: cfg.Retain, MaxStore: cfg.MaxStore},
-		Log: cmp.Or(cfg.Logger, slog.Default()),
+		Log: log,
 	})
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -77,6 +78,19 @@ func TestFuncSteersItsEventByErrors(t *testing.T) {
 		if letter := s.AwaitDead(t, i+1)[i]; letter.Attempts != c.attempts || !strings.Contains(letter.LastError, c.says) {
 			t.Errorf("%s: %d attempts, %q", c.do, letter.Attempts, letter.LastError)
 		}
+	}
+}
+
+func TestAPanicIsLoggedWithItsPlace(t *testing.T) {
+	var log strings.Builder
+	flow := sluice.Func(func(context.Context, sluice.Input[any, any]) error { panic("oops") })
+	s := testenv.Start(t, testenv.Options{Pack: pack, Config: sluice.Config{
+		Flows: map[string]sluice.Flow{"crm.sync": flow}, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	}})
+	s.Sender(t, "crm").Send(t, `{"type":"a","id":1}`)
+	s.AwaitDead(t, 1)
+	if s.Close(); !strings.Contains(log.String(), "sluice_test.go:") {
+		t.Errorf("the log is:\n%s", &log)
 	}
 }
 
