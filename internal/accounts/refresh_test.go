@@ -78,7 +78,7 @@ func (v *oauthVendor) wantAsked(t *testing.T, want int) {
 }
 
 func newStore(t *testing.T, server *testenv.NATSServer) *accounts.Store {
-	store := accounts.New(bucket(t, server), key)
+	store := accounts.New(bucket(t, server), keyOf(t, rightKey))
 	store.SetLease(lease)
 	return store
 }
@@ -144,7 +144,7 @@ func hasAccess(token callout.Token) bool { return token.Access != "" }
 
 func TestFieldCase19_DeadHolderIsReplaced(t *testing.T) {
 	server, grant := testenv.NATS(t), callout.Grant{Holder: acme}
-	doomed := bucket(t, server)
+	doomed, key := bucket(t, server), keyOf(t, rightKey)
 	hung, wake, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	go func() {
 		// With the default lease it gives no sign of life within the other's.

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/accounts"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline/callout"
 	"github.com/sluice/sluice/testenv"
 )
@@ -28,10 +29,18 @@ func (s secrets) Secret(name string) (string, error) {
 }
 
 var (
-	operator = secrets{accounts.KeySecret: strings.Repeat("k", 32), "CLIENT_ID": "app", "CLIENT_SECRET": "planted-client"}
-	key      = accounts.Key{Secrets: operator}
+	operator = secrets{"CLIENT_ID": "app", "CLIENT_SECRET": "planted-client"}
 	acme     = callout.Holder{Credential: "crm/api", Account: "acme. *>"}
 )
+
+var rightKey = strings.Repeat("k", 32)
+
+func keyOf(t *testing.T, text string) accounts.Key {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(dir, accounts.KeySecret), []byte(text), 0o600))
+	return accounts.Key{Secrets: secret.Source{Dir: dir}, DataDir: t.TempDir()}
+}
 
 func bucket(t *testing.T, server *testenv.NATSServer) jetstream.KeyValue {
 	t.Helper()
@@ -70,7 +79,7 @@ func stored(t *testing.T, kv jetstream.KeyValue) map[string]string {
 }
 
 func TestAccountsComeAndGoWithoutARestart(t *testing.T) {
-	kv := bucket(t, testenv.NATS(t))
+	kv, key := bucket(t, testenv.NATS(t)), keyOf(t, rightKey)
 	admin, running := accounts.New(kv, key), accounts.New(kv, key)
 	if _, err := running.Account(t.Context(), acme); !errors.Is(err, callout.ErrUnknownAccount) {
 		t.Errorf("before it is added: %v", err)
@@ -94,7 +103,7 @@ func TestAccountsComeAndGoWithoutARestart(t *testing.T) {
 }
 
 func TestStoredAccountsAreSealed(t *testing.T) {
-	kv := bucket(t, testenv.NATS(t))
+	kv, key := bucket(t, testenv.NATS(t)), keyOf(t, rightKey)
 	other := callout.Holder{Credential: "crm/api", Account: "other"}
 	for _, who := range []callout.Holder{acme, other} {
 		must(t, accounts.New(kv, key).Add(t.Context(), who, callout.Account{Secrets: map[string]string{"TOKEN": "planted"}}))
@@ -110,7 +119,7 @@ func TestStoredAccountsAreSealed(t *testing.T) {
 			acmesValue = value
 		}
 	}
-	wrongKey := accounts.Key{Secrets: secrets{accounts.KeySecret: strings.Repeat("x", 32)}}
+	wrongKey := keyOf(t, strings.Repeat("x", 32))
 	if _, err := accounts.New(kv, wrongKey).Account(t.Context(), acme); !strings.Contains(fmt.Sprint(err), "another SLUICE_KEY") {
 		t.Errorf("with the wrong key: %v", err)
 	}
@@ -125,12 +134,12 @@ func TestStoredAccountsAreSealed(t *testing.T) {
 
 func TestKeyIsGeneratedOnceAndOnlyIfNeeded(t *testing.T) {
 	kv, dir := bucket(t, testenv.NATS(t)), t.TempDir()
-	generated := accounts.Key{Secrets: secrets{}, DataDir: dir}
-	must(t, accounts.Key{Secrets: operator, DataDir: dir}.Ensure())
+	generated := accounts.Key{DataDir: dir}
+	must(t, accounts.Key{Secrets: keyOf(t, rightKey).Secrets, DataDir: dir}.Ensure())
 	if err := accounts.New(kv, generated).Add(t.Context(), acme, callout.Account{}); !strings.Contains(fmt.Sprint(err), "no key") {
 		t.Errorf("without a key: %v", err)
 	}
-	if err := (accounts.Key{Secrets: secrets{accounts.KeySecret: "short"}, DataDir: dir}).Ensure(); err == nil {
+	if err := keyOf(t, "short").Ensure(); err == nil {
 		t.Error("a short key was accepted")
 	}
 

@@ -58,9 +58,9 @@ func guard(token *Token, next http.Handler) http.Handler {
 			refuse(w, http.StatusForbidden, "requests from other sites are refused")
 			return
 		}
-		want, err := token.current()
+		want, _, err := token.own.Value()
 		if err != nil {
-			refuse(w, http.StatusServiceUnavailable, "the secret "+TokenSecret+" is missing or too short")
+			refuse(w, http.StatusServiceUnavailable, "the console has no usable token: see the secret "+TokenSecret)
 			return
 		}
 		// Digests are compared, so that the time does not give the length away.

@@ -1,13 +1,9 @@
 package console
 
 import (
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/sluice/sluice/internal/secret"
 )
 
 const (
@@ -15,54 +11,28 @@ const (
 	TokenSecret = "SLUICE_CONSOLE_TOKEN" //nolint:gosec // a name, not a value
 	// TokenFile holds the token otherwise, in the data folder.
 	TokenFile = "console.token"
-
-	// shortestToken keeps a chosen token from being guessed.
-	shortestToken = 16
 )
 
-// Secrets gives the present value of a secret.
-type Secrets interface {
-	Secret(name string) (string, error)
-}
-
-// A Token opens the console.
+// A Token opens the console. It is looked up at each use, so that a rotation
+// needs no restart.
 type Token struct {
-	secrets   Secrets
-	generated string // empty if the secret is in force
+	own       secret.Own
+	generated string
 }
 
 // LoadToken returns the token in [TokenSecret] if that is set. Otherwise it is
 // the one in dataDir, which is made at first use and outlives a restart.
-func LoadToken(secrets Secrets, dataDir string) (*Token, error) {
-	t := &Token{secrets: secrets}
-	if _, err := secrets.Secret(TokenSecret); err == nil {
-		_, err = t.current()
-		return t, err
+func LoadToken(secrets secret.Source, dataDir string) (*Token, error) {
+	t := &Token{own: secret.Own{Source: secrets, Name: TokenSecret, File: filepath.Join(dataDir, TokenFile), Shortest: 16}}
+	value, generated, err := t.own.Ensure()
+	if generated {
+		t.generated = value
+	} else {
+		t.own.File = "" // or losing the secret would bring an old token back
 	}
-	path := filepath.Join(dataDir, TokenFile)
-	stored, err := os.ReadFile(path)
-	if t.generated = strings.TrimSpace(string(stored)); errors.Is(err, fs.ErrNotExist) || err == nil && len(t.generated) < shortestToken {
-		t.generated = rand.Text()
-		err = os.WriteFile(path, []byte(t.generated+"\n"), 0o600) //nolint:gosec // the operator names the folder
-	}
-	if err != nil {
-		return nil, fmt.Errorf("console token: %w", err)
-	}
-	return t, nil
+	return t, err
 }
 
 // Generated returns the token if Sluice made it, and nothing if it is the
 // operator's secret.
 func (t *Token) Generated() string { return t.generated }
-
-// current looks the secret up at each use, so that a rotation needs no restart.
-func (t *Token) current() (string, error) {
-	if t.generated != "" {
-		return t.generated, nil
-	}
-	value, err := t.secrets.Secret(TokenSecret)
-	if err == nil && len(value) < shortestToken {
-		return "", fmt.Errorf("secret %s must have at least %d characters", TokenSecret, shortestToken)
-	}
-	return value, err
-}

@@ -1,4 +1,4 @@
-// Package secret looks up the secrets that packs name.
+// Package secret looks up the secrets that packs name, and Sluice's own.
 package secret
 
 import (
@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 )
+
+// ErrNotSet says that a secret has no value, as opposed to one that cannot be read.
+var ErrNotSet = errors.New("is not set")
 
 // A Source finds a secret in the environment variable of its name, or else in
 // the file of that name. It keeps nothing, so a rotation needs no restart.
@@ -35,7 +38,7 @@ func (s Source) Secret(name string) (string, error) {
 	case value != "":
 		return value, nil
 	case s.Dir == "":
-		return "", fmt.Errorf("secret %s is not set: export it, or put it in a --secrets folder", name)
+		return "", fmt.Errorf("secret %s %w: export it, or put it in a --secrets folder", name, ErrNotSet)
 	}
-	return "", fmt.Errorf("secret %s is not set: export it, or write it to %s", name, filepath.Join(s.Dir, name))
+	return "", fmt.Errorf("secret %s %w: export it, or write it to %s", name, ErrNotSet, filepath.Join(s.Dir, name))
 }
