@@ -42,8 +42,10 @@ type entry struct {
 	BaseURL string `json:"baseUrl,omitempty"`
 	Revoked bool   `json:"revoked,omitempty"`
 	// Refreshing says that a replica holds the token's lease.
-	Refreshing bool   `json:"refreshing,omitempty"`
-	Sealed     []byte `json:"sealed,omitempty"`
+	Refreshing bool `json:"refreshing,omitempty"`
+	// Replaceable says that another token can be had without this one.
+	Replaceable bool   `json:"replaceable,omitempty"`
+	Sealed      []byte `json:"sealed,omitempty"`
 
 	key      string
 	revision uint64 // zero if not stored
@@ -54,7 +56,7 @@ type entry struct {
 // secrets cannot be passed off as another's.
 func (e *entry) seal(aead cipher.AEAD, value any) error {
 	plain, err := json.Marshal(value)
-	e.Sealed = aead.Seal(nil, nil, plain, []byte(e.key)) //nolint:gosec // This AEAD makes its own random nonce.
+	e.Sealed = aead.Seal(nil, nil, plain, []byte(e.key)) //nolint:gosec // this AEAD makes its own random nonce
 	return err
 }
 
@@ -72,10 +74,7 @@ func (e *entry) open(aead cipher.AEAD, value any) error {
 func decode(stored jetstream.KeyValueEntry) (entry, error) {
 	e := entry{key: stored.Key(), revision: stored.Revision(), written: stored.Created()}
 	err := json.Unmarshal(stored.Value(), &e)
-	if e.Version > entryVersion {
-		err = fmt.Errorf("it has version %d, and this program knows %d; upgrade it", e.Version, entryVersion)
-	}
-	if err != nil {
+	if err := cmp.Or(pipeline.CheckVersion("it", e.Version, entryVersion), err); err != nil {
 		return e, fmt.Errorf("read stored %s: %w", e.key, err)
 	}
 	return e, nil
@@ -100,7 +99,7 @@ func (s *Store) entries(ctx context.Context, filter string) (entries []entry, er
 	if err != nil {
 		return nil, fmt.Errorf("list accounts: %w", err)
 	}
-	defer func() { _ = watcher.Stop() }() // It fails only if the watch has ended already.
+	defer func() { _ = watcher.Stop() }() // it fails only if the watch has ended already
 	for stored := range watcher.Updates() {
 		if stored == nil {
 			return entries, nil

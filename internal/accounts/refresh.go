@@ -38,11 +38,15 @@ func (s *Store) Token(ctx context.Context, grant callout.Grant, current func(cal
 	for {
 		var token callout.Token
 		e, err := s.get(ctx, tokenKey(grant), grant.Holder)
-		if err == nil {
-			err = e.open(aead, &token)
-		}
-		if err != nil || current(token) {
+		if err != nil {
 			return token, err
+		}
+		// After a change of key, only a refresh token is worth waiting for the old one.
+		if err := e.open(aead, &token); err != nil && !e.Replaceable {
+			return token, err
+		}
+		if current(token) {
+			return token, nil
 		}
 		if e.revision != seen {
 			seen, changed = e.revision, time.Now()
@@ -71,10 +75,10 @@ func (s *Store) refresh(ctx context.Context, aead cipher.AEAD, e entry, renew fu
 
 	e.Refreshing = false
 	if err != nil {
-		_ = s.swap(ctx, &e) // Failing that, the lease runs out.
+		_ = s.swap(ctx, &e) // failing that, the lease runs out
 		return callout.Token{}, err
 	}
-	e.Revoked = token.Revoked
+	e.Revoked, e.Replaceable = token.Revoked, token.Refresh == ""
 	if err := e.seal(aead, token); err != nil {
 		return callout.Token{}, err
 	}
@@ -94,7 +98,7 @@ func (s *Store) keepAlive(ctx context.Context, e *entry) (stop func()) {
 		for {
 			select {
 			case <-time.After(s.lease / 4):
-				_ = s.swap(ctx, e) // The refresh cannot be called back, so it goes on regardless.
+				_ = s.swap(ctx, e) // the refresh cannot be called back, so it goes on regardless
 			case <-stopping:
 				return
 			}

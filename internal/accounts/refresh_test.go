@@ -227,7 +227,7 @@ func TestFieldCase20_RefreshNeverDamagesTheCredential(t *testing.T) {
 	}
 	v.wantAsked(t, 5)
 	revoked := func() bool {
-		listed, err := newStore(t, server).List(t.Context())
+		listed, err := newStore(t, server).List(t.Context(), "")
 		must(t, err)
 		return listed[0].Revoked
 	}
@@ -271,5 +271,23 @@ func TestClientCredentialsAreRenewedBeforeTheyExpire(t *testing.T) {
 func TestUnknownAccountWaitsWithoutEnd(t *testing.T) {
 	if atMost := wantWait(t, replica(t, testenv.NATS(t), rotating)(), "sluice account add"); atMost != 0 {
 		t.Errorf("its work is given up after %s", atMost)
+	}
+}
+
+func TestAChangeOfKeyReplacesOnlyTheTokensThatCanBeHadAgain(t *testing.T) {
+	kv := bucket(t, testenv.NATS(t))
+	before, after := accounts.New(kv, keyOf(t, rightKey)), accounts.New(kv, keyOf(t, strings.Repeat("x", 32)))
+	for refresh, want := range map[string]string{"": "second", "only copy": ""} {
+		get := func(store *accounts.Store, access string) (callout.Token, error) {
+			grant := callout.Grant{Holder: acme, Origin: pipeline.DigestOf(refresh)}
+			return store.Token(t.Context(), grant, hasAccess, func(context.Context, callout.Token) (callout.Token, error) {
+				return callout.Token{Access: access, Refresh: refresh}, nil
+			})
+		}
+		_, err := get(before, "first")
+		must(t, err)
+		if token, err := get(after, "second"); token.Access != want || (err == nil) != (want != "") {
+			t.Errorf("with the refresh token %q: %+v, %v", refresh, token, err)
+		}
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/pipeline/callout"
+	"github.com/sluice/sluice/pipeline/pack"
 )
 
 const (
@@ -49,7 +51,7 @@ func (s *Store) Account(ctx context.Context, who callout.Holder) (callout.Accoun
 	known, ok := s.known[who]
 	fresh := ok && time.Since(known.read) < freshFor
 	if ok && !fresh {
-		s.known[who] = knownAccount{known.Account, time.Now()} // One caller reads for all.
+		s.known[who] = knownAccount{known.Account, time.Now()} // one caller reads for all
 	}
 	s.mu.Unlock()
 	if fresh {
@@ -106,7 +108,7 @@ func (s *Store) Add(ctx context.Context, who callout.Holder, account callout.Acc
 }
 
 // Remove erases an account and its tokens. It returns
-// [callout.ErrUnknownAccount] if there is nothing to erase.
+// [callout.ErrUnknownAccount] if there is nothing to erase. It needs no key.
 func (s *Store) Remove(ctx context.Context, who callout.Holder) error {
 	purged, err := s.purge(ctx, who, func(entry) bool { return true })
 	if err == nil && !purged {
@@ -141,14 +143,18 @@ type Summary struct {
 	Revoked bool `json:"revoked"`
 }
 
-// List returns all accounts, by credential and name. It needs no key.
-func (s *Store) List(ctx context.Context) ([]Summary, error) {
+// List returns a namespace's accounts, or all if it is empty, by credential and
+// name. It needs no key.
+func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 	entries, err := s.entries(ctx, jetstream.AllKeys)
 	if err != nil {
 		return nil, err
 	}
 	summaries, places := []Summary{}, map[callout.Holder]int{}
 	for _, e := range entries {
+		if namespace != "" && !strings.HasPrefix(e.Credential, pack.CanonicalID(namespace, "")) {
+			continue
+		}
 		if e.key == accountKey(e.Holder) {
 			places[e.Holder] = len(summaries)
 			summaries = append(summaries, Summary{Holder: e.Holder, BaseURL: e.BaseURL, Added: e.written})

@@ -88,7 +88,7 @@ func TestAccountsComeAndGoWithoutARestart(t *testing.T) {
 	if account, err := running.Account(t.Context(), acme); err != nil || account.Secrets["TOKEN"] != "planted" || account.BaseURL != "https://acme.test" {
 		t.Errorf("once added: %+v, %v", account, err)
 	}
-	if listed, err := accounts.New(kv, accounts.Key{}).List(t.Context()); err != nil || len(listed) != 1 || listed[0].Holder != acme {
+	if listed, err := accounts.New(kv, accounts.Key{}).List(t.Context(), "crm"); err != nil || len(listed) != 1 || listed[0].Holder != acme {
 		t.Errorf("listed %+v, %v", listed, err)
 	}
 

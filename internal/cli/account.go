@@ -2,14 +2,12 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/sluice/sluice/internal/accounts"
 	"github.com/sluice/sluice/internal/secret"
@@ -42,26 +40,26 @@ Examples:
   sluice account add shop acme.example --base-url https://acme.example < acme.env`
 }
 
-func (cmd *accountAdd) Run(ctx context.Context, term *Terminal) error {
-	store, err := cmd.open(ctx)
+func (c *accountAdd) Run(ctx context.Context, term *Terminal) error {
+	store, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer store.Conn().Close()
-	name, credential, err := cmd.credential(ctx, store)
+	name, credential, err := c.credential(ctx, store)
 	if err != nil {
 		return err
 	}
-	if err := cmd.checkAddress(name, credential); err != nil {
+	if err := c.checkAddress(name, credential); err != nil {
 		return err
 	}
 	secrets, err := readAccountSecrets(ctx, term, credential)
 	if err != nil {
 		return err
 	}
-	who := callout.Holder{Credential: pack.CanonicalID(cmd.Namespace, name), Account: cmd.Account}
-	key := accounts.Key{Secrets: secret.Source{Dir: cmd.Secrets}, DataDir: cmd.Data}
-	if err := accounts.New(store.AccountsBucket(), key).Add(ctx, who, callout.Account{BaseURL: cmd.BaseURL, Secrets: secrets}); err != nil {
+	who := callout.Holder{Credential: pack.CanonicalID(c.Namespace, name), Account: c.Account}
+	key := accounts.Key{Secrets: secret.Source{Dir: c.Secrets}, DataDir: c.Data}
+	if err := accounts.New(store.AccountsBucket(), key).Add(ctx, who, callout.Account{BaseURL: c.BaseURL, Secrets: secrets}); err != nil {
 		return err
 	}
 	fmt.Fprintf(term.Out, "Added account %q to %s.\n", who.Account, who.Credential)
@@ -69,42 +67,42 @@ func (cmd *accountAdd) Run(ctx context.Context, term *Terminal) error {
 }
 
 // credential finds the per-account credential that the command means.
-func (cmd *accountAdd) credential(ctx context.Context, store *streams.Store) (string, pack.Credential, error) {
+func (c *accountAdd) credential(ctx context.Context, store *streams.Store) (string, pack.Credential, error) {
 	packs, err := store.Packs(ctx)
 	if err != nil {
 		return "", pack.Credential{}, err
 	}
-	i := slices.IndexFunc(packs, func(p *pack.Pack) bool { return p.Namespace == cmd.Namespace })
+	i := slices.IndexFunc(packs, func(p *pack.Pack) bool { return p.Namespace == c.Namespace })
 	if i < 0 {
-		return "", pack.Credential{}, fmt.Errorf("no pack has the namespace %q: apply it first", cmd.Namespace)
+		return "", pack.Credential{}, fmt.Errorf("no pack has the namespace %q: apply it first", c.Namespace)
 	}
 	credentials := packs[i].Credentials
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(credentials)), func(name string) bool {
-		return !credentials[name].PerAccount() || cmd.Credential != "" && !strings.EqualFold(name, cmd.Credential)
+		return !credentials[name].PerAccount() || c.Credential != "" && !strings.EqualFold(name, c.Credential)
 	})
 	switch {
 	case len(names) == 1:
 		return names[0], credentials[names[0]], nil
 	case len(names) > 1:
 		err = fmt.Errorf("choose one with --credential: %s", strings.Join(names, ", "))
-	case cmd.Credential != "":
-		err = fmt.Errorf("pack %s has no credential %q with per: account", cmd.Namespace, cmd.Credential)
+	case c.Credential != "":
+		err = fmt.Errorf("pack %s has no credential %q with per: account", c.Namespace, c.Credential)
 	default:
-		err = fmt.Errorf("pack %s has no credential with per: account", cmd.Namespace)
+		err = fmt.Errorf("pack %s has no credential with per: account", c.Namespace)
 	}
 	return "", pack.Credential{}, err
 }
 
-func (cmd *accountAdd) checkAddress(name string, credential pack.Credential) error {
+func (c *accountAdd) checkAddress(name string, credential pack.Credential) error {
 	switch {
-	case cmd.BaseURL == "" && credential.BaseURL == "" && credential.SecretURL == "":
+	case c.BaseURL == "" && credential.BaseURL == "" && credential.SecretURL == "":
 		return fmt.Errorf("credential %s has no baseUrl, so the account needs --base-url", name)
-	case cmd.BaseURL == "":
+	case c.BaseURL == "":
 		return nil
 	case credential.SecretURL != "":
 		return fmt.Errorf("credential %s takes its address from the secret %s, not from --base-url", name, credential.SecretURL)
 	}
-	if _, err := pack.ParseAddress(cmd.BaseURL); err != nil {
+	if _, err := pack.ParseAddress(c.BaseURL); err != nil {
 		return fmt.Errorf("--base-url: %w", err)
 	}
 	return nil
@@ -112,45 +110,33 @@ func (cmd *accountAdd) checkAddress(name string, credential pack.Credential) err
 
 type accountList struct {
 	Namespace string `arg:"" optional:"" help:"Only this pack's accounts."`
-	JSON      bool   `help:"Print JSON."`
-	Connection
+	OperatorFlags
 }
 
-func (cmd *accountList) Run(ctx context.Context, term *Terminal) error {
-	store, err := cmd.open(ctx)
+func (c *accountList) Run(ctx context.Context, term *Terminal) error {
+	store, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer store.Conn().Close()
-	found, err := listAccounts(ctx, store, cmd.Namespace)
+	found, err := accounts.New(store.AccountsBucket(), accounts.Key{}).List(ctx, c.Namespace)
 	if err != nil {
 		return err
 	}
-	if cmd.JSON {
-		return json.NewEncoder(term.Out).Encode(found)
-	}
-	if len(found) == 0 {
-		fmt.Fprintln(term.Out, "No accounts. Add one with sluice account add.")
-		return nil
-	}
-	table := tabwriter.NewWriter(term.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CREDENTIAL\tACCOUNT\tSTATE\tADDED\tADDRESS")
-	for _, account := range found {
-		state := "ok"
-		if account.Revoked {
-			state = "revoked"
+	return c.print(term, found, func(out io.Writer) {
+		if len(found) == 0 {
+			fmt.Fprintln(out, "No accounts. Add one with sluice account add.")
+			return
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", account.Credential, account.Account, state, account.Added.UTC().Format(time.RFC3339), account.BaseURL)
-	}
-	return table.Flush()
-}
-
-// listAccounts returns the accounts of a namespace, or of all if it is empty.
-func listAccounts(ctx context.Context, store *streams.Store, namespace string) ([]accounts.Summary, error) {
-	all, err := accounts.New(store.AccountsBucket(), accounts.Key{}).List(ctx)
-	return slices.DeleteFunc(all, func(account accounts.Summary) bool {
-		return namespace != "" && !strings.HasPrefix(account.Credential, pack.CanonicalID(namespace, ""))
-	}), err
+		row(out, "CREDENTIAL", "ACCOUNT", "STATE", "ADDED", "ADDRESS")
+		for _, account := range found {
+			state := "ok"
+			if account.Revoked {
+				state = "revoked"
+			}
+			row(out, account.Credential, account.Account, state, clock(account.Added), account.BaseURL)
+		}
+	})
 }
 
 type accountRemove struct {
@@ -160,28 +146,29 @@ type accountRemove struct {
 	Connection
 }
 
-func (cmd *accountRemove) Run(ctx context.Context, term *Terminal) error {
-	if cmd.Namespace == "" {
+func (c *accountRemove) Run(ctx context.Context, term *Terminal) error {
+	if c.Namespace == "" {
 		return errors.New("the namespace cannot be empty")
 	}
-	store, err := cmd.open(ctx)
+	store, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer store.Conn().Close()
 	// The pack is not consulted, since it may be gone already.
-	found, err := listAccounts(ctx, store, cmd.Namespace)
+	stored := accounts.New(store.AccountsBucket(), accounts.Key{})
+	found, err := stored.List(ctx, c.Namespace)
 	if err != nil {
 		return err
 	}
 	found = slices.DeleteFunc(found, func(account accounts.Summary) bool {
-		return account.Account != cmd.Account || cmd.Credential != "" && account.Credential != pack.CanonicalID(cmd.Namespace, cmd.Credential)
+		return account.Account != c.Account || c.Credential != "" && account.Credential != pack.CanonicalID(c.Namespace, c.Credential)
 	})
 	if len(found) == 0 {
-		return fmt.Errorf("%s has no such account as %q: see sluice account list", cmd.Namespace, cmd.Account)
+		return fmt.Errorf("%s has no such account as %q: see sluice account list", c.Namespace, c.Account)
 	}
 	for _, account := range found {
-		if err := accounts.New(store.AccountsBucket(), accounts.Key{}).Remove(ctx, account.Holder); err != nil {
+		if err := stored.Remove(ctx, account.Holder); err != nil {
 			return err
 		}
 		fmt.Fprintf(term.Out, "Removed account %q from %s.\n", account.Account, account.Credential)

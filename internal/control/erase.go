@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/accounts"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -127,9 +125,9 @@ func (e *eraser) credentials(ctx context.Context) error {
 		return nil
 	}
 	store := accounts.New(e.Store.AccountsBucket(), accounts.Key{})
-	all, err := store.List(ctx)
+	all, err := store.List(ctx, e.Namespace)
 	for _, account := range all {
-		if account.Account != e.Account || !strings.HasPrefix(account.Credential, pack.CanonicalID(e.Namespace, "")) {
+		if account.Account != e.Account {
 			continue
 		}
 		if !e.DryRun {

@@ -138,7 +138,7 @@ func TestErasingAnAccountRemovesItsCredentialsAlone(t *testing.T) {
 	}
 	job := r.finish(r.client.Erase(t.Context(), control.EraseRequest{Object: pipeline.Object{Namespace: "crm", Account: "7"}}))
 	equal(t, "erased", *job.Erased, control.Erasure{Credentials: 1})
-	equal(t, "accounts left", len(ok(store.List(t.Context()))), 2)
+	equal(t, "accounts left", len(ok(store.List(t.Context(), ""))), 2)
 }
 
 // streamsWith names the streams in which a message or its header holds text.
