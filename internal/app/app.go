@@ -28,6 +28,9 @@ import (
 // drainFor is how long requests and runs may go on once a process is to stop.
 const drainFor = 10 * time.Second
 
+// A process that is to stop waits this long for a lost connection to come back.
+const reconnectPatience = 2 * time.Second
+
 // A start waits up to startPatience for NATS.
 const startPatience, startAgainAfter = time.Minute, 250 * time.Millisecond
 
@@ -185,6 +188,10 @@ func (a *App) outlastOutage(ctx context.Context, start func() error) error {
 func (a *App) Close() {
 	a.close.Do(func() {
 		a.running.Store(false)
+		if a.store != nil {
+			// Otherwise each part would sit out a time limit of its own to flush.
+			defer a.onceLost(a.store.Conn().Close)()
+		}
 		a.closeDownTo(0)
 	})
 }

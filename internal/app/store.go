@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
@@ -62,6 +64,30 @@ func (a *App) openStore(ctx context.Context) error {
 	})
 	a.store, err = streams.Create(ctx, nc, a.cfg.Layout, a.cfg.Log)
 	return err
+}
+
+// onceLost calls giveUp if NATS stays away for reconnectPatience, until stop is
+// called. It is for a process that is stopping.
+func (a *App) onceLost(giveUp func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for nc, seen := a.store.Conn(), time.Now(); !nc.IsClosed() && time.Since(seen) < reconnectPatience; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(reconnectPatience / 10):
+			}
+			if nc.IsConnected() {
+				seen = time.Now()
+			}
+		}
+		giveUp()
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
 }
 
 func (a *App) startEmbedded() (*streams.Embedded, error) {
