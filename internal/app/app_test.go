@@ -7,6 +7,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/control"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -31,5 +32,22 @@ func TestAStopIsQuickWhenNATSIsGone(t *testing.T) {
 	began := time.Now()
 	if s.Close(); time.Since(began) > 8*time.Second {
 		t.Errorf("it took %v", time.Since(began))
+	}
+}
+
+func TestProducersEventsCountAsAccepted(t *testing.T) {
+	destination := testenv.NewDestination(t)
+	s := testenv.Start(t, testenv.Options{Pack: crmPack(destination)})
+	s.Sender(t, "crm").Send(t, `{"type":"changed","id":1}`)
+	js := s.JetStream(t)
+	for _, body := range []string{`[{"type":"changed","id":2},{"type":"changed","id":3}]`, `{"type":"changed","id":4}`} {
+		if _, err := js.Publish(t.Context(), "sluice.in.crm", []byte(body)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	destination.Await(t, 4)
+	status, err := control.NewClient(js.Conn()).Status(t.Context(), control.StatusRequest{})
+	if err != nil || status.Namespaces[0].Accepted.Total != 4 {
+		t.Errorf("got %+v, %v", status, err)
 	}
 }

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"time"
 
 	"github.com/sluice/sluice/internal/stats"
 	"github.com/sluice/sluice/internal/telemetry"
@@ -37,13 +38,8 @@ func (a *App) startObserver(ctx context.Context) (err error) {
 
 // service names the program in traces.
 func (r Roles) service() string {
-	switch r {
-	case Roles{Ingest: true}:
-		return "sluice-ingest"
-	case Roles{Dispatch: true}:
-		return "sluice-dispatch"
-	case Roles{Flowrunner: true}:
-		return "sluice-flowrunner"
+	if names := r.names(); len(names) == 1 {
+		return "sluice-" + names[0]
 	}
 	return "sluice"
 }
@@ -54,7 +50,7 @@ func (o *observer) webhook(r webhook.Report) {
 	o.failures.Webhook(&r)
 }
 
-func (o *observer) run(r *pipeline.Report) {
+func (o *observer) try(r *pipeline.Report) {
 	o.stats.Try(r)
 	o.metrics.Try(r)
 	o.failures.Try(r)
@@ -73,4 +69,21 @@ func (o *observer) traced(invoker pipeline.FlowInvoker) pipeline.FlowInvoker {
 		return invoker
 	}
 	return o.tracer.Invoker(invoker)
+}
+
+// A countingMapper counts producers' messages as the inbox's reader meets them.
+type countingMapper struct {
+	*pipeline.Ingest
+	stats *stats.Stats
+	// counted is the newest arrival, since the reader starts over after a failure.
+	counted time.Time
+}
+
+func (c *countingMapper) MapMessage(ctx context.Context, m pipeline.Message) ([]pipeline.QueueEnvelope, error) {
+	events, err := c.Ingest.MapMessage(ctx, m)
+	if err == nil && m.ReceivedAt.After(c.counted) {
+		c.counted = m.ReceivedAt
+		c.stats.Message(m.Namespace, len(events), time.Now())
+	}
+	return events, err
 }

@@ -17,7 +17,7 @@ func (a *App) startIngest(listener net.Listener) {
 	inbox := a.store.Inbox()
 	ingest := &pipeline.Ingest{Intakes: a.connectors, Inbox: inbox}
 	a.join(a.store.InboxReaders(a.name), func(ctx context.Context, lease *streams.Lease) error {
-		return a.store.ReadInbox(ctx, lease, ingest)
+		return a.store.ReadInbox(ctx, lease, &countingMapper{Ingest: ingest, stats: a.observer.stats})
 	})
 	a.background(inbox.Run)
 	a.serve(webhook.NewServer(webhook.Config{
@@ -35,20 +35,20 @@ func (a *App) startDispatch(ctx context.Context) error {
 	worker := pipeline.NewWorker(pipeline.WorkerConfig{
 		Routes: a.connectors.cache, Flows: a.connectors, Refresh: a.connectors.Refresh,
 		Records: a.connectors, Invoker: a.observer.traced(a.invoker(remote)),
-		Observe: a.observer.run, Concurrency: a.cfg.Concurrency,
+		Observe: a.observer.try, Concurrency: a.cfg.Concurrency,
 	})
-	control, err := a.startControl(ctx, worker)
+	service, err := a.startControl(ctx, worker)
 	if err != nil {
 		return err
 	}
-	janitor := streams.JanitorConfig{Namespaces: a.connectors.Namespaces, FreeSpace: a.freeSpace, DeadBytes: control.DeadBytes}
+	janitor := streams.JanitorConfig{Namespaces: a.connectors.Namespaces, FreeSpace: a.freeSpace, DeadBytes: service.DeadBytes}
 	a.join(a.store.Dispatchers(a.name), func(ctx context.Context, lease *streams.Lease) error {
 		partition, err := a.store.OpenPartition(ctx, lease)
 		if err != nil {
 			return err
 		}
 		defer partition.Close()
-		defer control.Track(partition)()
+		defer service.Track(partition)()
 		if lease.Unit == 0 {
 			var sweeping sync.WaitGroup
 			defer sweeping.Wait()

@@ -41,7 +41,7 @@ type Status struct {
 // A NamespaceStatus sums up a namespace's flows.
 type NamespaceStatus struct {
 	Work
-	// Accepted counts the events of webhooks, repeats included.
+	// Accepted counts the events of webhooks and producers' messages, repeats included.
 	Accepted stats.Count `json:"accepted"`
 	// Full says that its input is being refused.
 	Full  bool   `json:"full,omitempty"`

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-// Other stands for the accounts and event kinds that came after a counter was full.
+// Other stands for the namespaces, accounts and event kinds that came after a counter was full.
 const Other = "(other)"
 
 const maxKeys, maxUnroutedKeys = 20_000, 500
@@ -34,8 +34,8 @@ func (k WebhookKey) folded() WebhookKey { return k }
 // A NamespaceKey is a namespace.
 type NamespaceKey string
 
-func (k NamespaceKey) owned() NamespaceKey  { return NamespaceKey(strings.Clone(string(k))) }
-func (k NamespaceKey) folded() NamespaceKey { return k }
+func (k NamespaceKey) owned() NamespaceKey { return NamespaceKey(strings.Clone(string(k))) }
+func (NamespaceKey) folded() NamespaceKey  { return Other }
 
 // A TryKey is a way in which tries ended.
 type TryKey struct {
@@ -84,7 +84,7 @@ func (k CallKey) folded() CallKey { return k }
 
 // A Snapshot is a process's counts at one moment, in no order.
 type Snapshot struct {
-	// Webhooks counts requests, and Accepted the events in them.
+	// Webhooks counts requests, and Accepted the events in them and in producers' messages.
 	Webhooks []Row[WebhookKey]   `json:"webhooks"`
 	Accepted []Row[NamespaceKey] `json:"accepted"`
 	// Tries counts events, so a coalesced run counts for each of its own.
@@ -119,6 +119,11 @@ func (s *Stats) Webhook(r webhook.Report) {
 	} else if s.watched() {
 		s.offer(Entry{At: r.Began, Namespace: r.Namespace, Outcome: Refused}, r.Err)
 	}
+}
+
+// Message counts the events of a producer's message.
+func (s *Stats) Message(namespace string, events int, now time.Time) {
+	s.accepted.add(NamespaceKey(namespace), events, now)
 }
 
 // Try counts a try.

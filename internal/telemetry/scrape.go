@@ -35,7 +35,7 @@ var (
 	ready    = gauge("sluice_ready", "1 if the process can do its work, as /readyz says.")
 	accepted = counter("sluice_webhooks_accepted_total", "Webhooks accepted, by the name of the secret that signed them.", "namespace", "secret")
 	refused  = counter("sluice_webhooks_refused_total", "Webhooks refused.", "namespace", "status", "reason")
-	events   = counter("sluice_events_accepted_total", "Events in accepted webhooks, repeats included.", "namespace")
+	events   = counter("sluice_events_accepted_total", "Events in accepted webhooks and producers' messages, repeats included.", "namespace")
 	tries    = counter("sluice_tries_total", "Tries by how they ended. A coalesced run counts for each of its events.", "namespace", "flow", "outcome")
 	calls    = counter("sluice_calls_total", "Outbound calls by what their replies meant.", "namespace", "credential", "endpoint_class", "verdict")
 )
