@@ -59,11 +59,20 @@ func (f *packFolder) apply(ctx context.Context, store *streams.Store) error {
 	for _, p := range f.packs {
 		namespaces = append(namespaces, p.Namespace)
 	}
-	before, _ := os.ReadFile(f.ledger) // without it, nothing is removed
-	for namespace := range strings.FieldsSeq(string(before)) {
-		if !slices.Contains(namespaces, namespace) && store.RemovePack(ctx, namespace) == nil {
-			f.log.Warn("removed a pack whose file is gone", "namespace", namespace)
+	installed, _, err := store.PackChanges(ctx, 0)
+	if err != nil {
+		return err
+	}
+	ledger, _ := os.ReadFile(f.ledger) // without it, nothing is removed
+	before := strings.Fields(string(ledger))
+	for _, p := range installed {
+		if p.Encoded == nil || !slices.Contains(before, p.Namespace) || slices.Contains(namespaces, p.Namespace) {
+			continue
 		}
+		if err := store.RemovePack(ctx, p.Namespace); err != nil {
+			return err
+		}
+		f.log.Warn("removed a pack whose file is gone", "namespace", p.Namespace)
 	}
 	return os.WriteFile(f.ledger, []byte(strings.Join(namespaces, "\n")+"\n"), 0o600)
 }
