@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 
@@ -13,23 +14,20 @@ import (
 
 const maxRequestBytes = 64 << 10
 
-// newAPI serves the operations that the page uses, each under the name that it
-// has on sluice.ctl.>.
+// operations are those of sluice.ctl.> that the page uses. Erasing is not one.
+var operations = []string{
+	"status", "doctor", "tail", "events", "event", "object",
+	"dlq.list", "dlq.show", "dlq.replay", "dlq.discard", "replay", "job", "pause", "resume",
+}
+
 func newAPI(cfg Config) http.Handler {
-	c := cfg.Control
 	mux := http.NewServeMux()
-	for name, handler := range map[string]http.Handler{
-		"status": operation(c.Status), "tail": operation(c.Tail),
-		"events": operation(c.Events), "event": operation(c.Event), "object": operation(c.Object),
-		"dlq.list": operation(c.Letters), "dlq.show": operation(c.Letter),
-		"dlq.replay": operation(c.ReplayLetters), "dlq.discard": operation(c.Discard),
-		"replay": operation(c.Replay), "job": operation(c.Job),
-		"pause": operation(c.Pause), "resume": operation(c.Resume),
-		"doctor": operation(func(ctx context.Context, _ struct{}) (*control.Diagnosis, error) { return c.Doctor(ctx) }),
-		"packs":  operation(func(context.Context, struct{}) ([]installed, error) { return listPacks(cfg.Packs()) }),
-	} {
-		mux.Handle("/api/"+name, handler)
+	for _, name := range operations {
+		mux.Handle("/api/"+name, serve(func(ctx context.Context, request []byte) ([]byte, error) {
+			return cfg.Control.Ask(ctx, name, request)
+		}))
 	}
+	mux.Handle("/api/packs", serve(func(context.Context, []byte) ([]byte, error) { return listPacks(cfg.Packs()) }))
 	return mux
 }
 
@@ -38,26 +36,22 @@ type installed struct {
 	Pack json.RawMessage `json:"pack"`
 }
 
-func listPacks(packs []*pack.Pack) (list []installed, err error) {
-	list = make([]installed, len(packs))
+func listPacks(packs []*pack.Pack) (_ []byte, err error) {
+	list := make([]installed, len(packs))
 	for i, p := range packs {
 		if list[i].Pack, err = p.Encode(); err != nil {
 			return nil, err
 		}
 	}
-	return list, nil
+	return json.Marshal(list)
 }
 
-func operation[Request, Reply any](call func(context.Context, Request) (Reply, error)) http.Handler {
+func serve(call func(context.Context, []byte) ([]byte, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-		decoder.DisallowUnknownFields() // a misspelt filter would select everything
-		var request Request
-		if err := decoder.Decode(&request); err != nil {
+		request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+		if err != nil {
 			refuse(w, http.StatusBadRequest, "cannot read the request: "+err.Error())
-			return
-		}
-		if reply, err := call(r.Context(), request); err != nil {
+		} else if reply, err := call(r.Context(), request); err != nil {
 			refuse(w, statusOf(err), err.Error())
 		} else {
 			answer(w, http.StatusOK, reply)
@@ -75,13 +69,12 @@ func statusOf(err error) int {
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {
-	answer(w, status, map[string]string{"error": message})
+	reply, _ := json.Marshal(map[string]string{"error": message}) // a string always encodes
+	answer(w, status, reply)
 }
 
-func answer(w http.ResponseWriter, status int, reply any) {
+func answer(w http.ResponseWriter, status int, reply []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false) // a payload is shown as it came
-	_ = encoder.Encode(reply)    // the browser may have gone
+	_, _ = w.Write(reply) // the browser may have gone
 }

@@ -3,7 +3,7 @@
 //
 // Any dispatcher answers a request. What only a process itself knows, it
 // gathers from all of them on sluice.peer.>. A reply is a JSON object with
-// "ok", and with "error" if that is false.
+// "ok", and with "error" if that is false. A request may name its version in "v".
 package control
 
 import (
@@ -41,8 +41,14 @@ const (
 // patience bounds the work for one request.
 const patience = 30 * time.Second
 
-// ErrNoService says that no dispatcher is there to answer.
-var ErrNoService = errors.New("no dispatcher answers on sluice.ctl.>: start `dispatch` or `sluice up`")
+var errNoService = errors.New("no dispatcher answers on sluice.ctl.>: start `dispatch` or `sluice up`")
+
+// The codes of an [Error].
+const (
+	CodeBadRequest = "400"
+	CodeNotFound   = "404"
+	CodeFailed     = "500"
+)
 
 // An Error is the service's refusal or failure.
 type Error struct {
@@ -59,24 +65,32 @@ type Client struct{ nc *nats.Conn }
 // NewClient returns a Client on nc.
 func NewClient(nc *nats.Conn) *Client { return &Client{nc} }
 
-func call[Reply any](ctx context.Context, c *Client, operation string, request any) (*Reply, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
+// Ask sends a request that is JSON already, and returns the reply as it came.
+func (c *Client) Ask(ctx context.Context, operation string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience+time.Second)
 	defer cancel()
 	m, err := c.nc.RequestWithContext(ctx, subjectGroup+"."+operation, body)
 	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, ErrNoService
+		return nil, errNoService
 	} else if err != nil {
 		return nil, fmt.Errorf("ask %s.%s: %w", subjectGroup, operation, err)
 	}
 	if code := m.Header.Get(micro.ErrorCodeHeader); code != "" {
 		return nil, &Error{code, m.Header.Get(micro.ErrorHeader)}
 	}
+	return m.Data, nil
+}
+
+func call[Reply any](ctx context.Context, c *Client, operation string, request any) (*Reply, error) {
+	data, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	if data, err = c.Ask(ctx, operation, data); err != nil {
+		return nil, err
+	}
 	var reply Reply
-	if err := json.Unmarshal(m.Data, &reply); err != nil {
+	if err := json.Unmarshal(data, &reply); err != nil {
 		return nil, fmt.Errorf("read the reply of %s.%s: %w", subjectGroup, operation, err)
 	}
 	return &reply, nil

@@ -64,13 +64,11 @@ func gather[T any](ctx context.Context, s *Service, q question) (g gathering[T],
 		s.census.record(answers, g.silent)
 	}
 	for _, name := range slices.Sorted(maps.Keys(answers)) {
-		var answer peerAnswer[T]
-		if err := json.Unmarshal(answers[name], &answer); err != nil {
-			return g, fmt.Errorf("read the answer of %s: %w", name, err)
-		} else if answer.Error != "" {
-			return g, fmt.Errorf("%s: %s", name, answer.Error)
+		answer, err := readPeerMessage[T]("its answer", answers[name])
+		if err != nil {
+			return g, fmt.Errorf("%s: %w", name, err)
 		}
-		g.answers = append(g.answers, answer.Value)
+		g.answers = append(g.answers, answer)
 	}
 	return g, nil
 }
@@ -113,7 +111,7 @@ func (c *census) record(answers map[string][]byte, silent []string) {
 // ask returns the answers that come while any process is still awaited.
 func (s *Service) ask(ctx context.Context, q question, awaited map[string]time.Duration) (map[string][]byte, error) {
 	nc := s.Store.Conn()
-	body, err := json.Marshal(q.body)
+	body, err := json.Marshal(peerMessage[any]{Version: peerVersion, Value: q.body})
 	if err != nil {
 		return nil, err
 	}

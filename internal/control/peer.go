@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,7 +23,7 @@ import (
 
 // What a dispatcher may ask of all processes.
 const (
-	peerPrefix = "sluice.peer."
+	peerPrefix, peerVersion = "sluice.peer.", 1
 
 	askReport  = "report"
 	askTail    = "tail"
@@ -133,26 +134,38 @@ func (p *Peer) holding(units []int) []*streams.Partition {
 	})
 }
 
-// decoded lets unknown fields pass, since releases run side by side in an upgrade.
 func decoded[Question, Answer any](answer func(context.Context, Question) (Answer, error)) func(context.Context, []byte) (any, error) {
 	return func(ctx context.Context, data []byte) (any, error) {
-		var question Question
-		if err := json.Unmarshal(data, &question); err != nil {
+		question, err := readPeerMessage[Question]("the question", data)
+		if err != nil {
 			return nil, err
 		}
 		return answer(ctx, question)
 	}
 }
 
-type peerAnswer[T any] struct {
-	Value T      `json:"value"`
-	Error string `json:"error,omitempty"`
+// A peerMessage is a question or an answer.
+type peerMessage[T any] struct {
+	Version int    `json:"v"`
+	Value   T      `json:"value"`
+	Error   string `json:"error,omitempty"`
+}
+
+// readPeerMessage lets unknown fields pass, since releases run side by side in
+// an upgrade. One that must not be passed over takes a new peerVersion.
+func readPeerMessage[T any](what string, data []byte) (T, error) {
+	var m peerMessage[T]
+	err := json.Unmarshal(data, &m)
+	if err = cmp.Or(pipeline.CheckVersion(what, m.Version, peerVersion), err); err == nil && m.Error != "" {
+		err = errors.New(m.Error)
+	}
+	return m.Value, err
 }
 
 func (p *Peer) send(inbox string, value any, err error) {
-	answer := peerAnswer[any]{Value: value}
+	answer := peerMessage[any]{Version: peerVersion, Value: value}
 	if err != nil {
-		answer = peerAnswer[any]{Error: err.Error()}
+		answer.Value, answer.Error = nil, err.Error()
 	}
 	data, _ := json.Marshal(answer) // these are plain structs
 	for chunk := range slices.Chunk(data, chunkSize) {

@@ -19,17 +19,20 @@ var badRequests = []struct{ operation, request, want string }{
 	{"dlq.discard", `{"flow":"sync"}`, "say which"},
 	{"dlq.discard", `{"namespace":"crm","sequences":[]}`, "empty list"},
 	{"dlq.discard", `{"namespace":"crm","dry_run":true}`, `unknown field "dry_run"`},
-	{"dlq.discard", `{"namespace":"crm"} {"dryRun":true}`, "more follows"},
+	{"dlq.discard", `{"namespace":"crm"} {"dryRun":true}`, "one JSON object"},
+	{"dlq.discard", `{"v":2,"namespace":"crm","except":"sync"}`, "version 2"},
+	{"dlq.discard", `{"v":"new","namespace":"crm"}`, "no known format version"},
+	{"dlq.discard", `{"v":1}`, "say which"},
 	{"dlq.discard", `{"namespace":"*"}`, "not a namespace"},
 	{"dlq.replay", `{"namespace":"crm","reason":"tired"}`, "must be one of"},
 	{"dlq.replay", `{"namespace":"crm","rate":-1}`, "rate cannot take"},
-	{"dlq.replay", `{"namespace":"crm"`, "bad request"},
+	{"dlq.replay", `{"namespace":"crm"`, "one JSON object"},
 	{"dlq.list", `{"since":"yesterday"}`, "neither a time"},
 	{"dlq.list", `{"since":"1h","until":"2d"}`, "until is before since"},
 	{"dlq.list", `{"limit":100000}`, "limit is"},
 	{"dlq.show", `{"sequence":7}`, "no dead letter 7"},
 	{"event", `{"sequence":7}`, "not in the history"},
-	{"events", `[]`, "must be a JSON object"},
+	{"events", `[]`, "one JSON object"},
 	{"object", `{"namespace":"crm","objectKind":"contact","sourceId":42}`, "sourceId cannot take"},
 	{"replay", `{"namespace":"crm"}`, "give since"},
 	{"replay", `{"namespace":"shop","unrouted":true}`, "no pack"},
@@ -66,6 +69,9 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		if a := request(t, nc, c.operation, c.request); !strings.Contains(a.Error, c.want) || !strings.HasPrefix(a.code, "4") {
 			t.Errorf("%s %s: got %s %q, want %q", c.operation, c.request, a.code, a.Error, c.want)
 		}
+	}
+	if m := ok(nc.Request("sluice.peer.discard", []byte(`{"v":2,"value":{}}`), 20*time.Second)); !strings.Contains(string(m.Data), "version 2") {
+		t.Errorf("a newer dispatcher's question got %s", m.Data)
 	}
 	r.awaitOutcomes(contact("1"), "dead")
 	r.awaitLetters(1)

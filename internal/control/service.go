@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	apiVersion = "1.0.0"
+	requestVersion, serviceVersion = 1, "1.0.0"
 	// indexEvery keeps the index of dead letters so fresh that no request waits long for it.
 	indexEvery = 2 * time.Second
 )
@@ -38,7 +38,7 @@ type Service struct {
 func (p *Peer) Serve() (_ *Service, err error) {
 	s := &Service{Peer: p, letters: p.Store.Letters(), requests: newTasks(), working: newTasks()}
 	s.micro, err = micro.AddService(p.Store.Conn(), micro.Config{
-		Name: "sluice", Version: apiVersion,
+		Name: "sluice", Version: serviceVersion,
 		Description: "Operates Sluice. Requests and replies are JSON; a time is RFC 3339, or an age such as 90m.",
 	})
 	if err != nil {
@@ -102,7 +102,7 @@ func (s *Service) operations() []operation {
 func checked[Request interface{ check() error }, Reply any](answer func(context.Context, Request) (Reply, error)) func(context.Context, []byte) (any, error) {
 	return func(ctx context.Context, data []byte) (any, error) {
 		var request Request
-		err := decodeStrictly(data, &request)
+		err := decodeRequest(data, &request)
 		if err == nil {
 			err = request.check()
 		}
@@ -113,32 +113,31 @@ func checked[Request interface{ check() error }, Reply any](answer func(context.
 	}
 }
 
-func decodeStrictly(data []byte, request any) error {
+// decodeRequest refuses an unknown field, since a misspelt filter would select
+// everything. A request without "v" has version 1.
+func decodeRequest(data []byte, request any) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil && len(bytes.TrimSpace(data)) > 0 {
+		return errors.New("the request must be one JSON object")
+	}
+	if v, given := fields["v"]; given {
+		version, _ := strconv.Atoi(string(v)) // 0 is no known version
+		if err := pipeline.CheckVersion("the request", version, requestVersion); err != nil {
+			return err
+		}
+		delete(fields, "v")
+	}
+	data, _ = json.Marshal(fields) // they were decoded a moment ago
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(request)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if field := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]; field != "" {
-			return fmt.Errorf("%s cannot take this %s", field, mismatch.Value)
-		}
-		return errors.New("the request must be a JSON object")
-	} else if errors.Is(err, io.EOF) {
-		return nil
+		return fmt.Errorf("%s cannot take this %s", mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:], mismatch.Value)
 	} else if err != nil {
-		return fmt.Errorf("bad request: %s", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("bad request: more follows the JSON object")
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
 }
-
-// The codes of an [Error].
-const (
-	CodeBadRequest = "400"
-	CodeNotFound   = "404"
-	CodeFailed     = "500"
-)
 
 func notFound(format string, args ...any) error {
 	return &Error{CodeNotFound, fmt.Sprintf(format, args...)}
