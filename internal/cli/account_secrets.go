@@ -19,7 +19,7 @@ import (
 // environment, where others could see it or another account's could linger.
 func readAccountSecrets(ctx context.Context, term *Terminal, credential pack.Credential) (secrets map[string]string, err error) {
 	required, optional := credential.AccountSecretNames(), credential.ClientSecretNames()
-	if file, ok := term.In.(*os.File); ok && xterm.IsTerminal(int(file.Fd())) {
+	if file, ok := term.In.(*os.File); ok && isTerminal(file) {
 		secrets, err = askSecrets(ctx, int(file.Fd()), term.Err, required, optional)
 	} else {
 		secrets, err = scanSecrets(term.In, slices.Concat(required, optional))

@@ -15,9 +15,6 @@ import (
 	"github.com/sluice/sluice/streams"
 )
 
-// embedded reports whether c means the server of a `sluice up`.
-func (c Connection) embedded() bool { return c.NATS == "" && os.Getenv("NATS_URL") == "" }
-
 type backupCommand struct {
 	File string `arg:"" help:"The file to write. It must not exist."`
 	OperatorFlags
@@ -36,7 +33,7 @@ func (c *backupCommand) Run(ctx context.Context, term *Terminal) error {
 	if _, err := os.Stat(c.File); !errors.Is(err, fs.ErrNotExist) {
 		return cmp.Or(err, fmt.Errorf("%s exists already", c.File))
 	}
-	if _, err := os.Stat(filepath.Join(c.Data, app.URLFile)); c.embedded() && err == nil {
+	if _, err := os.Stat(filepath.Join(c.Data, app.URLFile)); c.address() == "" && err == nil {
 		if server, err := app.ServeData(c.Data, quiet); err == nil {
 			defer server.Close()
 		} else if !errors.Is(err, app.ErrDataInUse) {
@@ -79,7 +76,7 @@ type restoreCommand struct {
 }
 
 func (*restoreCommand) Help() string {
-	return `It restores to a NATS server that has no Sluice streams, or without --nats to a new data folder for 'sluice up'. Start no role until it is done.
+	return `It restores to a NATS server that has no Sluice streams, or without --nats and NATS_URL to a new data folder for 'sluice up'. Start no role until it is done.
 
 Examples:
 
@@ -93,7 +90,7 @@ func (c *restoreCommand) Run(ctx context.Context, term *Terminal) error {
 		return fmt.Errorf("read the backup: %w", err)
 	}
 	defer archive.Close()
-	if c.embedded() {
+	if c.address() == "" {
 		server, err := app.ServeData(c.Data, quiet)
 		if err != nil {
 			return err

@@ -118,3 +118,10 @@ func grammarOf(program string) (grammar any, description string) {
 	}
 	return &commands{}, "Sluice takes vendors' webhooks to your flows, and loses none."
 }
+
+type versionCommand struct{}
+
+func (versionCommand) Run(term *Terminal) error {
+	_, err := fmt.Fprintln(term.Out, "sluice", app.Version())
+	return err
+}

@@ -25,19 +25,26 @@ type Connection struct {
 
 var quiet = slog.New(slog.DiscardHandler)
 
+// address is empty if c means the server of a `sluice up`.
+func (c Connection) address() string { return cmp.Or(c.NATS, os.Getenv("NATS_URL")) }
+
 // connect returns a connection that the caller closes.
 func (c Connection) connect() (*nats.Conn, error) {
-	address := cmp.Or(c.NATS, os.Getenv("NATS_URL"))
-	if address == "" {
-		stored, err := os.ReadFile(filepath.Join(c.Data, app.URLFile))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("no Sluice has run in %s: start `sluice up` here, or give --data or --nats", c.Data)
-		} else if err != nil {
-			return nil, err
-		}
-		address = strings.TrimSpace(string(stored))
+	const name = "sluice cli"
+	if address := c.address(); address != "" {
+		return streams.Connect(address, name, quiet)
 	}
-	return streams.Connect(address, "sluice cli", quiet)
+	stored, err := os.ReadFile(filepath.Join(c.Data, app.URLFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no Sluice has run in %s: start `sluice up` here, or give --data or --nats", c.Data)
+	} else if err != nil {
+		return nil, err
+	}
+	nc, err := streams.Connect(strings.TrimSpace(string(stored)), name, quiet)
+	if errors.Is(err, nats.ErrNoServers) {
+		return nil, fmt.Errorf("%w; is `sluice up` running on %s?", err, c.Data)
+	}
+	return nc, err
 }
 
 // open opens the existing store. The caller closes its Conn.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"text/template"
 
+	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/packs"
 	"github.com/sluice/sluice/pipeline/pack"
 )
@@ -24,7 +25,7 @@ const customVendor = "custom"
 type initCommand struct {
 	Vendor    string `arg:"" help:"A name from 'sluice pack list --catalog', or 'custom' for any other sender."`
 	Namespace string `help:"The pack's namespace. Defaults to the vendor's name."`
-	Packs     string `env:"SLUICE_PACKS" default:"packs" placeholder:"DIR" help:"The folder to write to (default: ${default})."`
+	Packs     string `env:"SLUICE_PACKS" default:"${packs}" placeholder:"DIR" help:"The folder to write to (default: ${default})."`
 }
 
 func (*initCommand) Help() string {
@@ -76,7 +77,7 @@ func (c *initCommand) starter() (starter, error) {
 	} else if !pack.ValidNamespace(s.Namespace) {
 		return s, fmt.Errorf("the namespace %q must be up to 64 lower-case letters, digits, - and _", s.Namespace)
 	}
-	if s.Path = filepath.Join(c.Packs, s.Namespace+".yaml"); c.Packs != "packs" {
+	if s.Path = filepath.Join(c.Packs, s.Namespace+".yaml"); c.Packs != app.DefaultPacks {
 		s.Dir = c.Packs
 	}
 	if c.Vendor == customVendor {

@@ -25,7 +25,7 @@ func runJob[Request any](
 		for err == nil && !job.Done {
 			id := job.ID
 			bar.show(job.Step, job.Progress, job.Total)
-			pauseFor(ctx, followEvery)
+			sleep(ctx, followEvery)
 			if job, err = client.Job(ctx, control.JobRequest{Job: id}); ctx.Err() != nil {
 				return nil, fmt.Errorf("the job goes on: follow it with `sluice job %s`, or stop it by adding --cancel", id)
 			}
@@ -112,7 +112,7 @@ func (*replayCommand) Help() string {
 Examples:
 
   sluice replay crm --since 2h --dry-run
-  sluice replay crm --unrouted --kind 'deal.*'`
+  sluice replay crm --unrouted --event-kind 'deal.*'`
 }
 
 func (c *replayCommand) Run(ctx context.Context, term *Terminal) error {

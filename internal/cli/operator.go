@@ -6,16 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strconv"
 	"strings"
-	"text/tabwriter"
-	"time"
-
-	xterm "golang.org/x/term"
 
 	"github.com/sluice/sluice/internal/control"
-	"github.com/sluice/sluice/pipeline"
 )
 
 // OperatorFlags are those of every command that asks the control service.
@@ -50,9 +43,9 @@ func ask[Request, Reply any](
 // print prints value as JSON, or else what show writes, with tabs made columns.
 func (f OperatorFlags) print(term *Terminal, value any, show func(io.Writer)) error {
 	if f.JSON {
-		return printIndented(term, value)
+		return printJSON(term, value)
 	}
-	table := tabwriter.NewWriter(term.Out, 0, 0, 2, ' ', 0)
+	table := newTable(term.Out)
 	show(table)
 	return table.Flush()
 }
@@ -60,13 +53,13 @@ func (f OperatorFlags) print(term *Terminal, value any, show func(io.Writer)) er
 // ScopeFlags select events.
 type ScopeFlags struct {
 	Account    string `group:"Filters" help:"Only this account's."`
-	Kind       string `group:"Filters" placeholder:"PATTERN" help:"Only this event kind; * stands for any text."`
+	EventKind  string `group:"Filters" placeholder:"PATTERN" help:"Only this event kind; * stands for any text."`
 	ObjectKind string `group:"Filters" placeholder:"KIND" help:"Only this object kind."`
 	SourceID   string `group:"Filters" placeholder:"ID" help:"Only the object with this id."`
 }
 
 func (f ScopeFlags) scope(namespace string) control.Scope {
-	return control.Scope{Namespace: namespace, Account: f.Account, EventKind: f.Kind, ObjectKind: f.ObjectKind, SourceID: f.SourceID}
+	return control.Scope{Namespace: namespace, Account: f.Account, EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID}
 }
 
 // PeriodFlags select by time.
@@ -81,55 +74,12 @@ type PageFlags struct {
 	Limit  int    `default:"20" placeholder:"N" help:"The most rows, up to 500 (default: ${default})."`
 }
 
-// row writes one line of a table.
-func row(out io.Writer, cells ...any) {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		if text := fmt.Sprint(cell); text != "" || i < len(cells)-1 {
-			texts[i] = inCell(text)
-		}
+// Validate is called by kong. To the service, a limit of 0 means its default.
+func (f PageFlags) Validate() error {
+	if f.Limit < 1 {
+		return errors.New("--limit must be 1 or more")
 	}
-	fmt.Fprintln(out, strings.Join(texts, "\t"))
-}
-
-// heading starts a table below another.
-func heading(out io.Writer, columns ...string) {
-	fmt.Fprint(out, "\n", strings.Join(columns, "\t"), "\n")
-}
-
-// age returns the time since t in its largest unit, or "" for no time.
-func age(t time.Time) string {
-	const day = 24 * time.Hour
-	switch since := max(time.Since(t), 0); {
-	case t.IsZero():
-		return ""
-	case since >= 2*day:
-		return fmt.Sprintf("%dd", since/day)
-	case since >= 2*time.Hour:
-		return fmt.Sprintf("%dh", since/time.Hour)
-	case since >= 2*time.Minute:
-		return fmt.Sprintf("%dm", since/time.Minute)
-	default:
-		return fmt.Sprintf("%ds", since/time.Second)
-	}
-}
-
-func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func perSecond(rate float64) string { return strconv.FormatFloat(rate, 'f', 1, 64) }
-
-// objectName returns an object as `sluice object` takes it, less the namespace.
-func objectName(o pipeline.Object) string {
-	name := strings.TrimSpace(o.Kind + " " + o.SourceID)
-	if o.Account != "" {
-		name += " (account " + o.Account + ")"
-	}
-	return name
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && xterm.IsTerminal(int(file.Fd()))
+	return nil
 }
 
 // ConsentFlags are those of a command that destroys data.
@@ -159,5 +109,3 @@ func (f ConsentFlags) confirm(ctx context.Context, term *Terminal, question stri
 	}
 	return errors.New("nothing was removed")
 }
-
-func flowName(namespace, flow string) string { return strings.TrimSuffix(namespace+"/"+flow, "/") }

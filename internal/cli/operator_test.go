@@ -55,6 +55,8 @@ func TestFindingAndMendingADeadLetter(t *testing.T) {
 	a.run("", "dlq show 1", 0, "19.10", "422")
 	a.run("", "dlq show 2", 1, "no dead letter 2")
 	a.run("", "dlq list crm --since 1h", 0, "1 dead letter.", "contact 42")
+	a.run("", "events --event-kind contact.* --limit 0", 2, "--limit")
+	a.run("", "dlq list --event-kind deal.*", 0, "0 dead letters.")
 	a.run("", "dlq list --since soon", 2, "neither a time")
 	a.run("", "dlq list --reason tired", 2, "must be one of")
 	a.run("y\n", "dlq discard crm", 1, "--yes")
@@ -73,7 +75,7 @@ func TestFindingAndMendingADeadLetter(t *testing.T) {
 	a.run("", "object crm contact 42", 1)
 
 	s.Close()
-	a.run("", "doctor", 1, "failed")
+	a.run("", "doctor", 1, "failed", "is `sluice up` running")
 }
 
 func TestTailPrintsWhatItsFilterTakes(t *testing.T) {

@@ -28,7 +28,7 @@ type packCommand struct {
 
 // PackPaths are the packs that a command works on.
 type PackPaths struct {
-	Paths []string `arg:"" optional:"" default:"packs" name:"path" help:"Pack files, or folders of them (default: packs)."`
+	Paths []string `arg:"" optional:"" default:"${packs}" name:"path" help:"Pack files, or folders of them (default: ${default})."`
 }
 
 // A filedPack is a pack and the file that it came from, if any.
@@ -118,11 +118,3 @@ type SecretFlags struct {
 }
 
 func (f SecretFlags) source() secret.Source { return secret.Source{Dir: f.Secrets} }
-
-// counted writes a number with its noun.
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}

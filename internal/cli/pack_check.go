@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -65,7 +64,7 @@ func (c *packCheckCommand) notes(p *pack.Pack) (notes []string) {
 
 type packTestCommand struct {
 	PackPaths
-	Only string `placeholder:"TEXT" help:"Run only the cases whose name holds this text."`
+	Case string `placeholder:"TEXT" help:"Run only the cases whose name holds this text."`
 }
 
 func (*packTestCommand) Help() string {
@@ -74,7 +73,7 @@ func (*packTestCommand) Help() string {
 Examples:
 
   sluice pack test
-  sluice pack test packs/crm.yaml --only deletion`
+  sluice pack test packs/crm.yaml --case deletion`
 }
 
 func (c *packTestCommand) Run(ctx context.Context, term *Terminal) error {
@@ -93,7 +92,7 @@ func (c *packTestCommand) Run(ctx context.Context, term *Terminal) error {
 			continue
 		}
 		for _, test := range suite.Cases {
-			if !strings.Contains(test.Name, c.Only) {
+			if !strings.Contains(test.Name, c.Case) {
 				continue
 			}
 			ran++
@@ -128,14 +127,7 @@ and then, as the first line of a pack:
 
 func (c *packSchemaCommand) Run(term *Terminal) error {
 	if c.Tests {
-		return printIndented(term, yamldoc.Schema[packtest.Suite]())
+		return printJSON(term, yamldoc.Schema[packtest.Suite]())
 	}
-	return printIndented(term, yamldoc.Schema[pack.Pack]())
-}
-
-func printIndented(term *Terminal, value any) error {
-	encoder := json.NewEncoder(term.Out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return printJSON(term, yamldoc.Schema[pack.Pack]())
 }

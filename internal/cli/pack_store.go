@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/sluice/sluice/internal/yamldoc"
 	"github.com/sluice/sluice/packs"
 	"github.com/sluice/sluice/pipeline/pack"
-	"github.com/sluice/sluice/streams"
 )
 
 type packApplyCommand struct {
@@ -105,7 +103,7 @@ type packListCommand struct {
 }
 
 func (c *packListCommand) Run(ctx context.Context, term *Terminal) error {
-	table := tabwriter.NewWriter(term.Out, 0, 0, 2, ' ', 0)
+	table := newTable(term.Out)
 	if c.Catalog {
 		for _, name := range packs.Names() {
 			summary, _, _ := bytes.Cut(catalogNotes(name), []byte("."))
@@ -162,33 +160,30 @@ type packRemoveCommand struct {
 }
 
 func (c *packRemoveCommand) Run(ctx context.Context, term *Terminal) error {
-	return c.usingStore(ctx, func(store *streams.Store) error {
-		err := store.RemovePack(ctx, c.Namespace)
-		if err == nil {
-			fmt.Fprintln(term.Out, "removed", c.Namespace)
-		}
-		return err
-	})
-}
-
-func (c Connection) usingStore(ctx context.Context, use func(*streams.Store) error) error {
 	store, err := c.open(ctx)
 	if err != nil {
 		return err
 	}
 	defer store.Conn().Close()
-	return use(store)
+	if err := store.RemovePack(ctx, c.Namespace); err != nil {
+		return err
+	}
+	fmt.Fprintln(term.Out, "removed", c.Namespace)
+	return nil
 }
 
 func (c Connection) installedPacks(ctx context.Context) (map[string]*pack.Pack, error) {
+	store, err := c.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Conn().Close()
+	all, err := store.Packs(ctx)
 	installed := map[string]*pack.Pack{}
-	return installed, c.usingStore(ctx, func(store *streams.Store) error {
-		all, err := store.Packs(ctx)
-		for _, p := range all {
-			installed[p.Namespace] = p
-		}
-		return err
-	})
+	for _, p := range all {
+		installed[p.Namespace] = p
+	}
+	return installed, err
 }
 
 // resolvedYAML writes a pack as a file that stands alone and loads to the same pack.

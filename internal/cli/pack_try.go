@@ -10,9 +10,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/sluice/sluice/internal/packtest"
@@ -70,7 +68,7 @@ func (c *packTryCommand) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 	if c.JSON {
-		err = printIndented(term, trial)
+		err = printJSON(term, trial)
 	} else {
 		err = explainTrial(term.Out, trial)
 	}
@@ -142,7 +140,7 @@ func printMapped(out io.Writer, trial packtest.Trial) error {
 		_, err := fmt.Fprintln(out, "The body holds no events.")
 		return err
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	table := newTable(out)
 	fmt.Fprintln(table, "EVENT KIND\tOBJECT KIND\tSOURCE ID\tACCOUNT\tGOES TO")
 	for _, e := range events {
 		fate := strings.Join(append([]string{e.Flow}, e.Also...), ", ")
@@ -160,12 +158,4 @@ func printMapped(out io.Writer, trial packtest.Trial) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", inCell(e.EventKind), inCell(e.ObjectKind), inCell(e.SourceID), inCell(e.Account), fate)
 	}
 	return table.Flush()
-}
-
-// inCell keeps a sender's text from breaking a table or driving the terminal.
-func inCell(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return cmp.Or(text, "-")
 }

@@ -109,10 +109,3 @@ func (f ProcessFlags) run(ctx context.Context, term *Terminal, cfg app.Config, s
 	cfg.Log.Info("stopping")
 	return nil
 }
-
-type versionCommand struct{}
-
-func (versionCommand) Run(term *Terminal) error {
-	_, err := fmt.Fprintln(term.Out, "sluice", app.Version())
-	return err
-}

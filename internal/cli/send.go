@@ -26,7 +26,7 @@ type sendCommand struct {
 	Case      string   `placeholder:"TEXT" help:"Take as the sample the first test case whose name holds this text."`
 	To        string   `default:"http://localhost:8080" placeholder:"URL" help:"Where Sluice takes webhooks, without /hooks/ (default: ${default})."`
 	PublicURL string   `name:"public-url" env:"SLUICE_PUBLIC_URL" placeholder:"URL" help:"Sluice's own --public-url, for schemes that sign it."`
-	Packs     string   `env:"SLUICE_PACKS" default:"packs" placeholder:"DIR" help:"The folder of packs (default: ${default})."`
+	Packs     string   `env:"SLUICE_PACKS" default:"${packs}" placeholder:"DIR" help:"The folder of packs (default: ${default})."`
 	Print     bool     `help:"Print the request for 'sluice pack try', and send nothing."`
 	SecretFlags
 }
@@ -67,7 +67,7 @@ func (c *sendCommand) Run(ctx context.Context, term *Terminal) error {
 		for name := range draft.Header {
 			captured.Headers[name] = draft.Header.Get(name)
 		}
-		return printIndented(term, captured)
+		return printJSON(term, captured)
 	}
 	if err := c.post(ctx, term, strings.TrimSuffix(c.To, "/")+path, draft); err != nil {
 		return err

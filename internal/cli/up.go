@@ -4,11 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
-	"text/tabwriter"
-
-	xterm "golang.org/x/term"
 
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/console"
@@ -45,7 +41,7 @@ func (c *upCommand) consoleToken(term *Terminal, a *app.App) string {
 	if generated == "" {
 		return "$" + console.TokenSecret
 	}
-	if file, ok := term.Out.(*os.File); ok && xterm.IsTerminal(int(file.Fd())) {
+	if isTerminal(term.Out) {
 		return generated
 	}
 	return "$(cat " + filepath.Join(c.Data, console.TokenFile) + ")"
@@ -54,7 +50,7 @@ func (c *upCommand) consoleToken(term *Terminal, a *app.App) string {
 // greet says where Sluice listens and what to do next.
 func (c *upCommand) greet(term *Terminal, a *app.App) {
 	const mostListed = 8
-	table := tabwriter.NewWriter(term.Out, 0, 0, 2, ' ', 0)
+	table := newTable(term.Out)
 	fmt.Fprint(table, "Sluice is up.\n\n")
 	namespaces := a.WebhookNamespaces()
 	for _, namespace := range namespaces[:min(len(namespaces), mostListed)] {
