@@ -20,9 +20,6 @@ const defaultLimit, maxLimit = 50, 500
 // "90m" or "2d".
 type Moment struct{ time time.Time }
 
-// At returns t as a Moment.
-func At(t time.Time) Moment { return Moment{t} }
-
 // IsZero reports whether m is not set.
 func (m Moment) IsZero() bool { return m.time.IsZero() }
 
