@@ -37,6 +37,7 @@ type run struct {
 	// These are guarded by the Worker's mutex.
 	queue                   *queue
 	lane                    *lane
+	member                  member // that has its task
 	size                    int64
 	active, inReads, inRuns bool
 	discarded               bool
@@ -76,6 +77,7 @@ func (w *Worker) readAhead(r *run) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.crew.free(r.member)
 	w.runs.enter(&r.lane.runs, r)
 	w.pump(time.Now())
 }

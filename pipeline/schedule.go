@@ -112,7 +112,7 @@ func (w *Worker) start(r *run, stage func(*Worker, *run), now time.Time) {
 		w.end(r)
 		r.lane.putBack(r, now)
 	default:
-		p.crew.do(task{stage, w, r})
+		w.crew.do(task{stage, w, r})
 		return
 	}
 	w.feed(r.lane, now)

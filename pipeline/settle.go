@@ -27,6 +27,7 @@ func (w *Worker) settle(r *run, err error) {
 		Stage: r.stage, Err: err, Attempt: r.state.Attempts + 1, Began: r.began,
 	}
 	w.mu.Lock()
+	w.crew.free(r.member)
 	report.Ended = time.Now()
 	report.Outcome = w.conclude(r, err, report.Ended)
 	w.feed(r.lane, report.Ended)

@@ -47,6 +47,7 @@ type Worker struct {
 	flows       map[flowKey]*flowState
 	lanes       map[laneKey]*lane
 	reads, runs gate
+	crew        crew
 	pauses      []Pause
 	cached      int64 // bytes of envelopes kept for WorkItems that are not running
 	active      int64 // bytes of events in runs
@@ -79,7 +80,7 @@ type partition struct {
 	// sooner, with open.
 	ctx, open   context.Context //nolint:containedctx // runs start from timers and from other runs
 	abort, shut context.CancelCauseFunc
-	crew        crew
+	tasks       sync.WaitGroup // the crew's, on its runs
 	// carefulUntil ends the time in which each try is stored before it begins,
 	// so that a crash can be laid at the right door.
 	carefulUntil time.Time
@@ -91,7 +92,7 @@ type partition struct {
 // runs end and releases the partition. When ctx ends or the lease is lost, it
 // cancels its runs and settles nothing.
 func (w *Worker) Work(ctx context.Context, service WorkItemService, yield <-chan struct{}) error {
-	p := &partition{service: service, crew: crew{tasks: make(chan task)}, objects: map[Digest]*queue{}}
+	p := &partition{service: service, objects: map[Digest]*queue{}}
 	p.ctx, p.abort = context.WithCancelCause(ctx)
 	defer p.abort(nil)
 	p.open, p.shut = context.WithCancelCause(p.ctx)
@@ -118,7 +119,7 @@ func (w *Worker) Work(ctx context.Context, service WorkItemService, yield <-chan
 
 	grace := time.AfterFunc(handoverGrace, func() { p.abort(nil) })
 	defer grace.Stop()
-	p.crew.dismiss()
+	p.tasks.Wait()
 	if err := context.Cause(p.open); !errors.Is(err, errYielded) {
 		return err
 	}
@@ -139,7 +140,7 @@ func (p *partition) lose(err error) {
 func (w *Worker) attach(p *partition) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.partitions[p] = struct{}{}
+	w.partitions[p], w.crew.wanted = struct{}{}, true
 }
 
 // detach forgets p's WorkItems. Its runs that stand at a gate are dropped when
@@ -153,7 +154,9 @@ func (w *Worker) detach(p *partition) {
 		}
 	}
 	p.objects = nil
-	delete(w.partitions, p)
+	if delete(w.partitions, p); len(w.partitions) == 0 {
+		w.crew.dismiss()
+	}
 	for _, l := range w.lanes {
 		l.remove(func(q *queue) bool { return q.partition == p })
 	}

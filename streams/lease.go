@@ -45,7 +45,7 @@ func (l *Lease) Yield() <-chan struct{} { return l.yield }
 // check reads the clock, since a process that was frozen runs on for a moment
 // before its timers fire.
 func (l *Lease) check() error {
-	if !time.Now().Before(*l.until.Load()) {
+	if time.Until(*l.until.Load()) <= 0 {
 		return pipeline.ErrLeaseLost
 	}
 	return nil
