@@ -2,7 +2,6 @@ package streams
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"math"
@@ -108,8 +107,7 @@ func (s *Store) dropBlob(ctx context.Context, name string) error {
 	if err := s.blobs.Delete(ctx, name); err != nil && !errors.Is(err, jetstream.ErrObjectNotFound) {
 		return fmt.Errorf("delete large body %s: %w", name, err)
 	}
-	marker := "$O." + blobsBucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
-	return s.purge(ctx, blobsStream, marker, math.MaxInt64)
+	return s.purge(ctx, blobsStream, s.blobs.infoSubject(name), math.MaxInt64)
 }
 
 // bytesFrom sums the blobs of a stream's messages from a sequence on.

@@ -59,7 +59,8 @@ func (o objectStore) put(ctx context.Context, meta jetstream.ObjectMeta, data []
 		err = o.describe(ctx, info)
 	}
 	if err != nil {
-		_ = o.store.purge(ctx, o.stream(), o.chunkSubject(info), math.MaxInt64) // they only take room
+		// No sweep finds chunks that have no info. If this fails, they only take room.
+		_ = o.store.purge(context.WithoutCancel(ctx), o.stream(), o.chunkSubject(info), math.MaxInt64)
 		return nil, err
 	}
 	return info, nil

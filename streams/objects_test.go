@@ -2,11 +2,13 @@ package streams
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -34,5 +36,21 @@ func TestObjectIsWholeAfterAnElection(t *testing.T) {
 		if got, err := bucket.GetBytes(t.Context(), "large"); err != nil || !bytes.Equal(got, data) {
 			t.Errorf("%s read %d of %d bytes: %v", reader, len(got), len(data), err)
 		}
+	}
+}
+
+func TestAnObjectThatIsCancelledLeavesNoChunks(t *testing.T) {
+	s := newStore(t, Layout{})
+	config := must(s.streamInfo(t.Context(), blobsStream)).Config
+	config.Subjects = []string{"$O." + blobsBucket + ".C.>"}
+	must(s.js.UpdateStream(t.Context(), config))
+	// The writer is stopped at its last step, with every chunk stored.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	must(s.Conn().Subscribe(s.blobs.infoSubject("large"), func(*nats.Msg) { cancel() }))
+
+	_, err := s.blobs.PutBytes(ctx, "large", make([]byte, 2*blobChunk))
+	if state := stateOf(t, s, blobsStream); err == nil || state.LastSeq != 2 || state.Msgs != 0 {
+		t.Errorf("got %v, and %d of %d chunks are left", err, state.Msgs, state.LastSeq)
 	}
 }
