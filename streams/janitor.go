@@ -206,7 +206,9 @@ func (j *janitor) trim(ctx context.Context, events *jetstream.StreamInfo, before
 
 // forgetRepeats bounds the ids that the server holds in memory. It narrows the
 // duplicate window for a moment, which drops the older ones. A window left
-// narrow would go on to drop the newer ones too.
+// narrow would go on to drop the newer ones too, so each round widens it. A
+// server that dies in that moment starts again with the narrow one: for each
+// second that it was down, it forgets one more second's ids, oldest first.
 func (j *janitor) forgetRepeats(ctx context.Context, events *jetstream.StreamInfo) error {
 	config, state := events.Config, events.State
 	horizon := max(state.FirstSeq, state.LastSeq-min(state.LastSeq, repeatMemory))

@@ -63,6 +63,47 @@ func TestJanitorRemovesOldHistoryAndNeverUnfinishedWork(t *testing.T) {
 	})
 }
 
+func TestDeadLettersOutliveTheHistory(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, Layout{Partitions: 1, Retain: time.Second})
+	runJanitor(t, s)
+	p := hold(t, s)
+	storeEvents(t, s, 2, 10)
+	items, large := claim(t, p, 2), letterOf("large")
+	large.Envelope.Payload = []byte(strings.Repeat("1", 2<<20))
+	p.Fail(items[:1], letterOf("small"))
+	p.Fail(items[1:], large)
+	eventually(t, "the history is gone", func() bool { return stateOf(t, s, eventsStream).Msgs == 0 })
+	if err := (&blobLedger{store: s}).sweep(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"small", "large"} {
+		if letter, err := s.Letter(t.Context(), uint64(i+1)); err != nil || letter.Envelope.ID != want {
+			t.Errorf("the %s letter: %v", want, err)
+		}
+	}
+}
+
+func TestAnEventWhoseBlobIsLostStillDiesOnceTheHistoryIsGone(t *testing.T) {
+	t.Parallel()
+	s := newStore(t, Layout{Partitions: 1, Retain: time.Second})
+	p := hold(t, s)
+	storeEvents(t, s, 1, 2<<20)
+	item := claim(t, p, 1)[0]
+	if err := s.purge(t.Context(), blobsStream, "", 2); err != nil {
+		t.Fatal(err)
+	}
+	runJanitor(t, s)
+	eventually(t, "the history is gone", func() bool { return stateOf(t, s, eventsStream).Msgs == 0 })
+	data, err := p.Load(t.Context(), item)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if lost := must(pipeline.DecodeQueueEnvelope(data)); lost.Namespace != "crm" || !strings.Contains(lost.Fault, "missing or damaged") {
+		t.Errorf("got %+v", lost)
+	}
+}
+
 func TestJanitorKeepsHistoryWithinItsRoom(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, Layout{Partitions: 1, MaxStore: minMaxStore})
@@ -108,22 +149,45 @@ func TestNoNamespaceCanTakeAllTheRoom(t *testing.T) {
 	}
 }
 
-func TestJanitorForgetsTrimmedIDsAndKeepsTheRest(t *testing.T) {
+func TestJanitorForgetsOnlyTheIDsThatAreTrimmedOrTooFarBack(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		first, last uint64
+		forgotten   bool
+	}{
+		"trimmed":                    {2, 2, true},
+		"behind the newest millions": {1, 2_000_002, true},
+		"among the newest millions":  {1, 2_000_000, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(t, Layout{})
+			isRepeat := func(id string) bool {
+				return must(s.js.Publish(t.Context(), eventPrefix+"0", nil, jetstream.WithMsgID(id))).Duplicate
+			}
+			const gap = time.Second
+			isRepeat("older")
+			time.Sleep(gap) // the server tells ids apart by their age alone
+			isRepeat("newer")
+			events := must(s.streamInfo(t.Context(), eventsStream))
+			events.State.FirstSeq, events.State.LastSeq = c.first, c.last
+			events.TimeStamp = events.TimeStamp.Add(gap - requestTimeout) // leaves a margin of gap
+			j := &janitor{Store: s, forgetAt: 1}
+			if err := j.forgetRepeats(t.Context(), events); err != nil {
+				t.Fatal(err)
+			}
+			if window := must(s.streamInfo(t.Context(), eventsStream)).Config.Duplicates; window != repeatWindow || isRepeat("older") == c.forgotten || !isRepeat("newer") {
+				t.Errorf("the window is %v, or the wrong ids are known", window)
+			}
+		})
+	}
+}
+
+func TestJanitorWidensAWindowThatACrashLeftNarrow(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, Layout{})
-	isRepeat := func(id string) bool {
-		return must(s.js.Publish(t.Context(), eventPrefix+"0", nil, jetstream.WithMsgID(id))).Duplicate
-	}
-	isRepeat("trimmed")
-	time.Sleep(requestTimeout + time.Second) // the margin that the janitor leaves
-	isRepeat("retained")
-	events := must(s.streamInfo(t.Context(), eventsStream))
-	events.State.FirstSeq = 2
-	j := &janitor{Store: s, forgetAt: 1}
-	if err := j.forgetRepeats(t.Context(), events); err != nil {
-		t.Fatal(err)
-	}
-	if window := must(s.streamInfo(t.Context(), eventsStream)).Config.Duplicates; window != repeatWindow || isRepeat("trimmed") || !isRepeat("retained") {
-		t.Errorf("the window is %v, or the wrong ids are known", window)
-	}
+	config := must(s.streamInfo(t.Context(), eventsStream)).Config
+	config.Duplicates = time.Minute
+	must(s.js.UpdateStream(t.Context(), config))
+	runJanitor(t, s)
+	eventually(t, "the window is whole", func() bool { return must(s.streamInfo(t.Context(), eventsStream)).Config.Duplicates == repeatWindow })
 }

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math"
 	"slices"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
 
@@ -19,18 +17,6 @@ const (
 	maxCopies, maxCopyBytes = 2000, 16 << 20
 	maxDeletes              = 100
 )
-
-const backlogStep = 128 << 10
-
-// usage is a partition's report to the janitor.
-type usage struct {
-	// Floor says that the partition needs no event before this sequence. That
-	// stays true whoever holds it next.
-	Floor   uint64           `json:"floor"`
-	Backlog map[string]int64 `json:"backlog"`
-}
-
-func usageKey(partition int) string { return "usage." + strconv.Itoa(partition) }
 
 // tend does the partition's part of the janitor's work. Only a failed
 // checkpoint is an error: the rest is tried again in the next round.
@@ -50,26 +36,6 @@ func (k *keeper) tend(ctx context.Context) error {
 		k.store.log.Debug("cannot tend a partition", "partition", k.lease.Unit, "error", err)
 	}
 	return nil
-}
-
-func (k *keeper) report(ctx context.Context) error {
-	k.mu.Lock()
-	now := usage{k.floor, maps.Clone(k.backlog)}
-	k.mu.Unlock()
-	// Rounding spares a flush for each of the small changes in a backlog that keeps up.
-	for namespace, size := range now.Backlog {
-		if now.Backlog[namespace] = size - size%backlogStep; size < backlogStep {
-			delete(now.Backlog, namespace)
-		}
-	}
-	if k.reported.Backlog != nil && now.Floor == k.reported.Floor && maps.Equal(now.Backlog, k.reported.Backlog) {
-		return nil
-	}
-	err := k.store.putState(ctx, usageKey(k.lease.Unit), now)
-	if err == nil {
-		k.reported = now
-	}
-	return err
 }
 
 // copyBefore copies unfinished events out of the history that the janitor
@@ -104,7 +70,10 @@ func (k *keeper) copyBefore(ctx context.Context, cut uint64) (floor uint64, err 
 			break
 		}
 		data, err := k.store.load(ctx, eventsStream, item.Sequence)
-		if errors.Is(err, errNoMessage) || errors.Is(err, errBlobLost) {
+		if errors.Is(err, errBlobLost) {
+			data, err = lostEvent(item.Class.Value().Namespace, err)
+		}
+		if errors.Is(err, errNoMessage) {
 			continue
 		} else if err != nil {
 			return 0, err
