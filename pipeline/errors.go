@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -41,3 +42,18 @@ type WaitError struct {
 }
 
 func (e *WaitError) Error() string { return "waiting: " + e.Reason }
+
+const maxErrorText, maxBriefText = 2000, 300
+
+// errorText bounds what is stored of an error.
+func errorText(err error) string { return clip(err.Error(), maxErrorText) }
+
+// Brief cuts an error's text to what a list has room for.
+func Brief(text string) string { return clip(text, maxBriefText) }
+
+func clip(text string, most int) string {
+	if len(text) > most {
+		text = text[:most] + "…"
+	}
+	return strings.ToValidUTF8(text, "")
+}

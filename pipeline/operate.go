@@ -3,7 +3,6 @@ package pipeline
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -153,13 +152,4 @@ func (w *Worker) discard(q *queue) int {
 func (w *Worker) Routed(e *QueueEnvelope, branch string) bool {
 	_, err := targetFor(w.cfg.Routes, e, branch)
 	return e.Fault == "" && !isUnrouted(err)
-}
-
-// Brief cuts an error's text to what a list has room for.
-func Brief(text string) string {
-	const most = 300
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
 }

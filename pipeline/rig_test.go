@@ -114,7 +114,7 @@ func (r *rig) Resolve(_, eventKind string) ([]Route, error) {
 			return routes, nil
 		}
 	}
-	return NoopRouteResolver{}.Resolve("", eventKind)
+	return nil, ErrRouteNotDeclared
 }
 
 func (r *rig) Flow(_, name string) FlowSpec { return r.specs[name] }

@@ -15,12 +15,6 @@ type RouteResolver interface {
 	Resolve(namespace, eventKind string) ([]Route, error)
 }
 
-// NoopRouteResolver declares no routes, so every event is kept as unrouted.
-type NoopRouteResolver struct{}
-
-// Resolve returns [ErrRouteNotDeclared].
-func (NoopRouteResolver) Resolve(string, string) ([]Route, error) { return nil, ErrRouteNotDeclared }
-
 // A Route is a flow, and the further flows that the same events fan out to.
 type Route struct {
 	Target

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
-	"strings"
 	"time"
 )
 
@@ -16,8 +15,6 @@ const (
 	// Runs that lost one runner time out together. Suspects of different Workers
 	// would meet at it again, so their next tries are spread over this time.
 	suspectSpread = 5 * time.Second
-
-	maxErrorText = 2000
 )
 
 // settle decides what becomes of a run that ended with err.
@@ -232,13 +229,4 @@ func (r *run) keep() bool {
 	p.service.Retry(head, head.state)
 	r.lane.trouble = r.state.LastError
 	return p.objects != nil
-}
-
-// errorText bounds what is stored of an error.
-func errorText(err error) string {
-	text := err.Error()
-	if len(text) > maxErrorText {
-		text = text[:maxErrorText] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
 }

@@ -1,9 +1,13 @@
 package streams
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -47,4 +51,71 @@ func noteOf(items []*pipeline.WorkItem, letter *pipeline.DeadLetter) *pipeline.N
 		note.Sequences = append(note.Sequences, item.Sequence)
 	}
 	return note
+}
+
+// A NoteSearch selects notes and sync states. It may yield more than it must.
+type NoteSearch struct {
+	Partitions []int
+	Since      time.Time
+	// Each that is wanted is a note on one of Objects, or has one of Mentions
+	// as a value.
+	Objects  []pipeline.Digest
+	Mentions []string
+}
+
+// Notes returns the notes and sync states that keep takes, oldest first.
+func (s *Store) Notes(ctx context.Context, search NoteSearch, keep func(*pipeline.Note) bool, keepState func(*pipeline.SyncState) bool) ([]*pipeline.Note, []*pipeline.SyncState, error) {
+	var books []*notebook
+	err := s.eachNotebook(ctx, search, func(_ delivery, book *notebook) error {
+		book.Notes = slices.DeleteFunc(book.Notes, func(note *pipeline.Note) bool { return !keep(note) })
+		book.SyncStates = slices.DeleteFunc(book.SyncStates, func(state *pipeline.SyncState) bool { return !keepState(state) })
+		books = append(books, book)
+		return nil
+	})
+	slices.SortStableFunc(books, func(a, b *notebook) int { return cmp.Compare(a.Place, b.Place) })
+	var all notebook
+	for _, book := range books {
+		all.Notes, all.SyncStates = append(all.Notes, book.Notes...), append(all.SyncStates, book.SyncStates...)
+	}
+	return all.Notes, all.SyncStates, err
+}
+
+func (s *Store) eachNotebook(ctx context.Context, search NoteSearch, visit func(delivery, *notebook) error) error {
+	sp, _, err := s.spanSince(ctx, notesStream, notePrefix, search.Partitions, search.Since)
+	if err != nil {
+		return err
+	}
+	var anywhere [][]byte
+	for _, text := range search.Mentions {
+		mention, _ := json.Marshal(text) // a string always encodes
+		anywhere = append(anywhere, mention)
+	}
+	bySubject := map[string][][]byte{}
+	for _, object := range search.Objects {
+		subject := partitionSubject(notePrefix, s.layout.PartitionOf(object))
+		bySubject[subject] = append(bySubject[subject], []byte(object.String()))
+	}
+	return s.scanBodies(ctx, sp, func(d delivery, body []byte) error {
+		if !slices.ContainsFunc(slices.Concat(anywhere, bySubject[d.Subject()]), func(mention []byte) bool { return bytes.Contains(body, mention) }) {
+			return nil
+		}
+		book := &notebook{Place: d.sequence}
+		err := json.Unmarshal(body, book)
+		if err = cmp.Or(pipeline.CheckVersion("the notebook", book.Version, notebookVersion), err); err != nil {
+			return fmt.Errorf("message %d of %s: %w", d.sequence, notesStream, err)
+		}
+		return visit(d, book)
+	})
+}
+
+// AddNotes adds an operator's notes to the history.
+func (s *Store) AddNotes(ctx context.Context, notes []*pipeline.Note) error {
+	books := make([]notebook, s.layout.Partitions)
+	for _, note := range notes {
+		book := &books[s.layout.PartitionOf(note.Object)]
+		book.Notes = append(book.Notes, note)
+	}
+	return overlap(len(books), func(partition int) error {
+		return s.writeNotes(ctx, partitionSubject(notePrefix, partition), books[partition])
+	})
 }
