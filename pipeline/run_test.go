@@ -42,6 +42,26 @@ func TestFieldCase11_AChangeDuringARunGetsALaterRun(t *testing.T) {
 	})
 }
 
+func TestEachRunAndEachRetryReadsItsOwnRecord(t *testing.T) {
+	inRig(t, func(r *rig) {
+		version, _ := reading(r)
+		version.Store(1)
+		r.answer(func(*Invocation) error {
+			if time.Sleep(time.Second); version.Add(1) == 2 {
+				return errDown
+			}
+			return nil
+		})
+		r.send("a1", "a2", "a3") // all are waiting before the first is read
+		r.pass(time.Minute)
+		var records []string
+		for _, try := range r.ended() {
+			records = append(records, try.record)
+		}
+		r.want("tries and records", []any{r.ended(), records}, "[[a1 a1 a2 a3] [1 2 3 4]]")
+	})
+}
+
 func TestFieldCase12_CoalescingHidesNoEvent(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.setRoutes(map[string][]Route{

@@ -82,6 +82,20 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 	}
 }
 
+func TestAnObjectIsItsNamespaceAccountKindAndID(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.answer(failing("a1"))
+		namespace, account, kind := event("a3"), event("a4"), event("a5")
+		namespace.Namespace, account.Account, kind.ObjectKind = "shop", "acme", "deal"
+		r.sendEvents(event("a1"), event("a2"), namespace, account, kind, event("b1"))
+		var passed []string
+		for _, try := range r.successes() {
+			passed = append(passed, try.String())
+		}
+		r.want("events that passed a1", slices.Sorted(slices.Values(passed)), "[a3 a4 a5 b1]")
+	})
+}
+
 func TestSpentBudgetWritesSyncStateAndLetsLaterEventsGoOn(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 3}})

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 	"testing"
 	"unique"
@@ -32,7 +33,11 @@ func TestFrameHoldsItsEvents(t *testing.T) {
 func TestNewerFormatsAreRefused(t *testing.T) {
 	_, frameErr := unpackFrame(nil, []byte{frameVersion + 1})
 	_, checkpointErr := decodeCheckpoint([]byte{checkpointVersion + 1})
-	for _, err := range []error{frameErr, checkpointErr} {
+	_, indexErr := decodeIndexPage([]byte{indexVersion + 1})
+	s := newStore(t, Layout{})
+	must(s.js.Publish(t.Context(), notePrefix+"0", fmt.Appendf(nil, `{"v":%d,"notes":"crm"}`, notebookVersion+1)))
+	_, _, notesErr := s.Notes(t.Context(), NoteSearch{Mentions: []string{"crm"}}, nil, nil)
+	for _, err := range []error{frameErr, checkpointErr, indexErr, notesErr} {
 		if err == nil || !strings.Contains(err.Error(), "upgrade") {
 			t.Errorf("got %v", err)
 		}

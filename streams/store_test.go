@@ -71,6 +71,19 @@ func TestServersThatCannotServeAreRefused(t *testing.T) {
 	}
 }
 
+func TestANewStoreKeepsAWeekAndNeverEvictsByItself(t *testing.T) {
+	s := newStore(t, Layout{})
+	if got := s.Layout().Retain; got != 7*24*time.Hour {
+		t.Errorf("history is kept for %v", got)
+	}
+	for _, stream := range []string{inboxStream, eventsStream, waitingStream, keptStream, dlqStream, blobsStream} {
+		c := must(s.streamInfo(t.Context(), stream)).Config
+		if c.Storage != jetstream.FileStorage || c.PersistMode != jetstream.DefaultPersistMode || c.MaxAge != 0 || c.Discard != jetstream.DiscardNew {
+			t.Errorf("%s may lose messages: %+v", stream, c)
+		}
+	}
+}
+
 func TestLayoutIsKeptUnlessChanged(t *testing.T) {
 	s := newStore(t, Layout{Partitions: 3, Retain: time.Hour})
 	again := must(Create(t.Context(), s.Conn(), Layout{MaxStore: 1 << 30}, s.log))

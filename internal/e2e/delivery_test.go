@@ -196,6 +196,57 @@ flows: {sync: {steps: [{http: {method: PUT, url: %q, json: "{!record}"}}]}}
 	}
 }
 
+func TestFieldCase5_NumbersKeepTheirDigitsThroughEveryStage(t *testing.T) {
+	t.Parallel()
+	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `[{"id":9007199254740992,"price":1.0},{"id":9007199254740993,"price":2.50}]`)
+	}))
+	t.Cleanup(api.Close)
+	crm := testenv.NewDestination(t)
+	w := start(t, "", testenv.Options{Pack: intake + fmt.Sprintf(`
+reads: {contact: {http: {method: POST, url: %q, json: "{!ids}"}, maxIds: 10, recordId: .id}}
+routes: [{match: "*", flow: sync, coalesce: 500ms}]
+flows:
+  sync:
+    steps:
+      - http: {method: PUT, url: %q, json: ["{!record}", "{!map(payloads, .paid)}", "{!payload.objectId == 9007199254740993}"]}
+`, api.URL, crm.URL)})
+
+	const event = `{"eventId":%d,"type":"contact.changed","objectId":%d,"paid":%s}`
+	const even, odd int64 = 1 << 53, 1<<53 + 1
+	crm.Answer(answering(http.StatusUnprocessableEntity))
+	w.sender.Send(t, array(fmt.Sprintf(event, even, odd, "19.10"), fmt.Sprintf(event, odd, odd, "1e3"), fmt.Sprintf(event, 1, even, "0.10")))
+	w.AwaitDead(t, 2)
+	crm.Answer(nil)
+	w.Control(t, "dlq.replay", `{"namespace":"crm"}`)
+	var got []string
+	for _, d := range crm.Await(t, 2) {
+		got = append(got, d.Body)
+	}
+	want := []string{`[{"id":9007199254740992,"price":1.0},[0.10],false]`, `[{"id":9007199254740993,"price":2.50},[19.10,1e3],true]`}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestADamagedOrDeletedCacheIsRebuiltFromNATS(t *testing.T) {
+	t.Parallel()
+	w := start(t, "", testenv.Options{})
+	cache := filepath.Join(w.Config.Data, "routes.db")
+	for i, harm := range []func(string) error{
+		os.Remove,
+		func(path string) error { return os.WriteFile(path, []byte(strings.Repeat("damaged ", 1000)), 0o600) },
+	} {
+		w.Close()
+		if err := harm(cache); err != nil {
+			t.Fatal(err)
+		}
+		w.Restart(t)
+		w.sender.Send(t, change(i, 1))
+		w.Await(t, i+1)
+	}
+}
+
 func TestPackFolderIsFollowed(t *testing.T) {
 	t.Parallel()
 	var log logBuffer

@@ -145,7 +145,7 @@ func leaveInInbox(t *testing.T, data string) {
 	defer stop()
 	running.Go(func() { inbox.Run(ctx) })
 	if err := inbox.Append(ctx, []pipeline.QueueEnvelope{{
-		ID: "framed", Namespace: "crm", Account: "acme", EventKind: "contact.paused", ObjectKind: "contact", SourceID: "4",
+		ID: pipeline.DigestOf("framed").String(), Namespace: "crm", Account: "acme", EventKind: "contact.paused", ObjectKind: "contact", SourceID: "4",
 		ReceivedAt: time.Now(), Payload: []byte(releaseEvent("framed", "paused", "4", 1)),
 	}}); err != nil {
 		t.Fatal(err)

@@ -222,3 +222,30 @@ func TestFieldCase8_WhatCannotBeStoredGets503(t *testing.T) {
 	w.sender.Send(t, change(4, 1))
 	wantEvents(t, w.Await(t, 4), "1", "2", "3", "4")
 }
+
+func TestANamespaceFullOfDeadLettersGets503AndTheOthersGoOn(t *testing.T) {
+	t.Parallel()
+	destination, packs := testenv.NewDestination(t), t.TempDir()
+	for _, namespace := range []string{"crm", "shop"} {
+		pack := strings.Replace(forward(destination.URL, ""), "crm", namespace, 1)
+		if err := os.WriteFile(filepath.Join(packs, namespace+".yaml"), []byte(pack), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s := testenv.Start(t, testenv.Options{
+		Config: sluice.Config{Packs: packs, MaxStore: 64 << 20}, SecretValues: map[string]string{"CRM_SECRET": signingSecret},
+	})
+	w, probe := &world{Sluice: s}, request{body: `{"type":"unmapped"}`}
+	// Its share is a fifth of the store. With no sourceId the event is dead at once.
+	s.Sender(t, "crm").Send(t, fmt.Sprintf(`{"type":"contact.changed","text":%q}`, strings.Repeat("x", 14<<20)))
+	s.AwaitDead(t, 1)
+	testenv.Eventually(t, "the namespace is refused", func() bool {
+		status, header, _ := probe.do(t, w)
+		return status == http.StatusServiceUnavailable && header.Get("Retry-After") == "10"
+	})
+	s.Sender(t, "shop").Send(t, change("other", 1))
+	wantEvents(t, destination.Await(t, 1), "other")
+
+	s.Control(t, "dlq.discard", `{"namespace":"crm"}`)
+	testenv.Eventually(t, "it is open again", func() bool { status, _, _ := probe.do(t, w); return status == http.StatusOK })
+}
