@@ -17,7 +17,7 @@ type hold struct {
 
 // storedHold is a hold in the shared store. It runs from its entry's timestamp.
 type storedHold struct {
-	Version    int           `json:"version"`
+	Version    int           `json:"v"`
 	Credential string        `json:"credential"`
 	Account    string        `json:"account,omitempty"`
 	For        time.Duration `json:"for"`

@@ -245,7 +245,7 @@ func TestNewerStoredValueIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, key := range keys {
-		if _, err := kv.PutString(t.Context(), key, `{"version":99}`); err != nil {
+		if _, err := kv.PutString(t.Context(), key, `{"v":99}`); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -257,7 +257,7 @@ func TestNewerStoredValueIsRefused(t *testing.T) {
 func TestANewerHoldStopsAStartAndHidesNoOther(t *testing.T) {
 	kv := bucket(t, testenv.NATS(t), 1)
 	running, other := shared(t, kv), shared(t, kv)
-	if _, err := kv.PutString(t.Context(), "hold.newer", `{"version":99}`); err != nil {
+	if _, err := kv.PutString(t.Context(), "hold.newer", `{"v":99}`); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := throttle.NewShared(t.Context(), fixed(), kv); err == nil || !strings.Contains(err.Error(), "version 99") {

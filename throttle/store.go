@@ -27,7 +27,7 @@ type store struct {
 }
 
 type storedSchedule struct {
-	Version int       `json:"version"`
+	Version int       `json:"v"`
 	Last    time.Time `json:"last"`
 	Tokens  float64   `json:"tokens"`
 	Ledgers []ledger  `json:"ledgers"`

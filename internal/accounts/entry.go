@@ -36,7 +36,7 @@ func tokenKey(grant callout.Grant) string {
 // An entry is an account or a token in the bucket. What can be listed is in
 // the clear, and the rest is sealed.
 type entry struct {
-	Version int `json:"version"`
+	Version int `json:"v"`
 	callout.Holder
 	// BaseURL repeats a sealed one, for display only.
 	BaseURL string `json:"baseUrl,omitempty"`

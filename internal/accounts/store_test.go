@@ -123,7 +123,7 @@ func TestStoredAccountsAreSealed(t *testing.T) {
 	if _, err := accounts.New(kv, wrongKey).Account(t.Context(), acme); !strings.Contains(fmt.Sprint(err), "another SLUICE_KEY") {
 		t.Errorf("with the wrong key: %v", err)
 	}
-	for value, want := range map[string]string{acmesValue: "another SLUICE_KEY", `{"version":2}`: "version 2"} {
+	for value, want := range map[string]string{acmesValue: "another SLUICE_KEY", `{"v":2}`: "version 2"} {
 		_, err := kv.PutString(t.Context(), othersKey, value)
 		must(t, err)
 		if _, err := accounts.New(kv, key).Account(t.Context(), other); !strings.Contains(fmt.Sprint(err), want) {
