@@ -24,6 +24,10 @@ var ErrNoStore = errors.New("this NATS server has no Sluice streams yet: run `sl
 const (
 	layoutKey    = "layout"
 	declareTries = 4
+	// quotaTTL runs from a key's last write. It outlasts the longest window that
+	// a pack may state, and the longest hold. A TTL for each key would not do,
+	// since a compare-and-swap drops it.
+	quotaTTL = 32 * 24 * time.Hour
 )
 
 // A Store is Sluice's streams and buckets on one NATS connection. It is safe
@@ -136,7 +140,11 @@ func declare(ctx context.Context, nc *nats.Conn, layout Layout) error {
 	}
 	var s Store
 	for _, name := range []string{packsBucket, quotaBucket, accountsBucket, stateBucket} {
-		if s.state, err = js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: layout.Replicas}); err != nil {
+		config := jetstream.KeyValueConfig{Bucket: name, Replicas: layout.Replicas}
+		if name == quotaBucket {
+			config.TTL = quotaTTL
+		}
+		if s.state, err = js.CreateOrUpdateKeyValue(ctx, config); err != nil {
 			return fmt.Errorf("bucket %s: %w", name, err)
 		}
 	}

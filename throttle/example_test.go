@@ -59,7 +59,7 @@ func ExampleNewShared() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	kv, err := js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "QUOTA"})
+	kv, err := js.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "QUOTA", TTL: 7 * 24 * time.Hour})
 	if err != nil {
 		log.Fatal(err)
 	}

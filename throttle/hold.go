@@ -15,52 +15,71 @@ type hold struct {
 	reason string
 }
 
-// storedHold is a hold in the shared store. It runs from its entry's timestamp.
+// storedHold is a hold in the shared store. Only its key says whose it is.
 type storedHold struct {
-	Version    int           `json:"v"`
-	Credential string        `json:"credential"`
-	Account    string        `json:"account,omitempty"`
-	For        time.Duration `json:"for"`
-	Reason     string        `json:"reason"`
+	Version int `json:"v"`
+	// Until is in the server's time, so a copy of the entry ends when it would have.
+	Until  time.Time `json:"until"`
+	Reason string    `json:"reason"`
 }
+
+func (who holder) holdKey() string { return storeKey("hold", who.credential, who.account) }
 
 // Hold stops a credential's calls for d, in every endpoint class, as when the
 // API says to slow down. It never shortens a hold. An error says that only
 // this replica is held, because the others could not be told.
+//
+// A shared store keeps reason as it is, and the names only as a digest.
 func (t *Throttler) Hold(ctx context.Context, credential, account string, d time.Duration, reason string) error {
-	who := holderOf(credential, account)
-	gained := t.extend(who, hold{time.Now().Add(d), reason})
+	key, h := holderOf(credential, account).holdKey(), hold{time.Now().Add(d), reason}
+	gained := t.extend(key, h)
 	// Calls in flight are refused together, and one of them is enough to tell.
 	if t.store == nil || gained < d/100 {
 		return nil
 	}
-	value, err := json.Marshal(storedHold{storeVersion, who.credential, who.account, d, reason})
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if _, err := t.store.kv.Put(ctx, storeKey("hold", who.credential, who.account), value); err != nil {
+	if err := t.store.saveHold(ctx, key, h); err != nil {
 		return fmt.Errorf("share hold: %w", err)
 	}
 	return nil
 }
 
+func (st *store) saveHold(ctx context.Context, key string, h hold) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	clock, err := st.clock.read(ctx)
+	if err != nil {
+		return err
+	}
+	value, err := json.Marshal(storedHold{storeVersion, clock.server(h.until), h.reason})
+	if err == nil {
+		_, err = st.kv.Put(ctx, key, value)
+	}
+	return err
+}
+
 // extend applies h unless a longer hold is in place, and returns the time gained.
-func (t *Throttler) extend(who holder, h hold) time.Duration {
+func (t *Throttler) extend(key string, h hold) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	gained := h.until.Sub(later(time.Now(), t.holds[who].until))
+	gained := h.until.Sub(later(time.Now(), t.holds[key].until))
 	if gained > 0 {
-		t.holds[who] = h
+		t.holds[key] = h
 	}
 	return gained
+}
+
+// holdOn returns who's latest hold, which may be over. The caller holds t.mu.
+func (t *Throttler) holdOn(who holder) hold {
+	if len(t.holds) == 0 {
+		return hold{} // Most calls are spared the digest.
+	}
+	return t.holds[who.holdKey()]
 }
 
 func (t *Throttler) held(who holder) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.holds[who].until.After(time.Now())
+	return t.holdOn(who).until.After(time.Now())
 }
 
 func (st *store) watchHolds(ctx context.Context) (jetstream.KeyWatcher, error) {
@@ -127,6 +146,6 @@ func (t *Throttler) applyHold(ctx context.Context, entry jetstream.KeyValueEntry
 	if err != nil {
 		return err
 	}
-	t.extend(holder{stored.Credential, stored.Account}, hold{clock.local(entry.Created().Add(stored.For)), stored.Reason})
+	t.extend(entry.Key(), hold{clock.local(stored.Until), stored.Reason})
 	return nil
 }

@@ -9,8 +9,12 @@ import (
 )
 
 // NewShared returns a Throttler whose quotas and holds are shared with all
-// others on kv, a bucket with no TTL that serves nothing else. While kv cannot
-// be reached, calls that have limits wait. Call Close when done.
+// others on kv, a bucket that serves nothing else. While kv cannot be reached,
+// calls that have limits wait. Call Close when done.
+//
+// Only the bucket's TTL removes the keys that are no longer used. It must be
+// longer than any hold, and than any window plus the longest wait for a call,
+// or calls that still count are forgotten.
 func NewShared(ctx context.Context, limits LimitProvider, kv jetstream.KeyValue) (*Throttler, error) {
 	t := New(limits)
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -75,7 +79,7 @@ func (t *Throttler) claimBlock(ctx context.Context, key bucketKey, b *bucket, r 
 	for {
 		now := time.Now()
 		t.mu.Lock()
-		r.earliest = later(now, t.holds[key.holder].until)
+		r.earliest = later(now, t.holdOn(key.holder).until)
 		if at, ok = b.takeSpare(r); ok {
 			t.mu.Unlock()
 			return at, true, nil

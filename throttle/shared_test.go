@@ -218,6 +218,53 @@ func TestHoldReachesRunningAndNewReplicas(t *testing.T) {
 	testenv.Eventually(t, "the running replica is held", func() bool { return held(running) })
 }
 
+func TestAStoredHoldNamesNobodyAndACopyEndsWithIt(t *testing.T) {
+	kv := bucket(t, testenv.NATS(t), 1)
+	throttler, call := shared(t, kv), throttle.Call{Credential: "crm", Account: "acme"}
+	const d = 300 * time.Millisecond
+	if err := errors.Join(throttler.Hold(t.Context(), call.Credential, call.Account, d, "429"), throttler.Wait(t.Context(), call)); err != nil {
+		t.Fatal(err)
+	}
+	keys, err := kv.Keys(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, key := range keys {
+		entry, err := kv.Get(t.Context(), key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if stored := key + string(entry.Value()); strings.Contains(stored, call.Account) {
+			t.Errorf("the account is named in %s", stored)
+		}
+		if _, err := kv.Put(t.Context(), key, entry.Value()); err != nil { // as a restore does
+			t.Fatal(err)
+		}
+	}
+	if wait, _, err := shared(t, kv).Reserve(t.Context(), call); err != nil || wait > d/3 {
+		t.Errorf("after the hold's end, a call waits %v (%v)", wait, err)
+	}
+}
+
+func TestAQuotaGoesOnAfterItsKeysExpire(t *testing.T) {
+	js, err := jetstream.New(testenv.NATS(t).Connect(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	kv, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: bucketName, TTL: time.Second})
+	if err != nil {
+		t.Fatal(err)
+	}
+	throttler := shared(t, kv, limit(10, 100*time.Millisecond))
+	for range 2 {
+		saturate(t, throttler, 3)
+		testenv.Eventually(t, "the bucket is empty", func() bool {
+			status, err := kv.Status(t.Context())
+			return err == nil && status.Values() == 0
+		})
+	}
+}
+
 func TestCallsWaitWhileTheStoreIsDown(t *testing.T) {
 	server := testenv.NATS(t)
 	throttler := shared(t, bucket(t, server, 1), limit(100, time.Hour))

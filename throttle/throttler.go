@@ -54,13 +54,13 @@ type Throttler struct {
 
 	mu      sync.Mutex
 	buckets map[bucketKey]*bucket
-	holds   map[holder]hold
+	holds   map[string]hold // by holdKey
 	swept   time.Time
 }
 
 // New returns a Throttler that counts this process's calls, in memory.
 func New(limits LimitProvider) *Throttler {
-	return &Throttler{limits: limits, buckets: map[bucketKey]*bucket{}, holds: map[holder]hold{}, swept: time.Now()}
+	return &Throttler{limits: limits, buckets: map[bucketKey]*bucket{}, holds: map[string]hold{}, swept: time.Now()}
 }
 
 // Throttle is [Throttler.Reserve] for a call of cost 1 that accepts any wait.
@@ -92,7 +92,7 @@ func (t *Throttler) Reserve(ctx context.Context, call Call) (wait time.Duration,
 
 	t.mu.Lock()
 	t.sweep(now)
-	held := t.holds[key.holder]
+	held := t.holdOn(key.holder)
 	r.earliest = later(now, held.until)
 	at, ok := r.earliest, !r.earliest.After(r.latest)
 	var b *bucket
@@ -186,5 +186,5 @@ func (t *Throttler) sweep(now time.Time) {
 	}
 	t.swept = now
 	maps.DeleteFunc(t.buckets, func(_ bucketKey, b *bucket) bool { return b.idle(now) })
-	maps.DeleteFunc(t.holds, func(_ holder, h hold) bool { return !h.until.After(now) })
+	maps.DeleteFunc(t.holds, func(_ string, h hold) bool { return !h.until.After(now) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/control"
+	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -49,5 +50,21 @@ func TestProducersEventsCountAsAccepted(t *testing.T) {
 	status, err := control.NewClient(js.Conn()).Status(t.Context(), control.StatusRequest{})
 	if err != nil || status.Namespaces[0].Accepted.Total != 4 {
 		t.Errorf("got %+v, %v", status, err)
+	}
+}
+
+func TestQuotaKeysExpireButOutlastEveryWindow(t *testing.T) {
+	s := testenv.Start(t, testenv.Options{Pack: crmPack(testenv.NewDestination(t))})
+	kv, err := s.JetStream(t).KeyValue(t.Context(), "SLUICE_QUOTA")
+	if err != nil {
+		t.Fatal(err)
+	}
+	status, err := kv.Status(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	tooLong := "1/" + (status.TTL() - time.Hour).String()
+	if status.TTL() < 24*time.Hour || new(pack.Limit).UnmarshalText([]byte(tooLong)) == nil {
+		t.Errorf("keys last for %v", status.TTL())
 	}
 }

@@ -73,6 +73,16 @@ func TestWorkWaitsForWhatTheOperatorMustSupply(t *testing.T) {
 	}
 }
 
+func TestAnAccountsHoldDoesNotNameItsHost(t *testing.T) {
+	throttler := throttle.New(throttle.LimitProviderFunc(func(_, _ string) []throttle.Limit { return nil }))
+	engine := newEngine(t, callout.Options{Throttler: throttler, Accounts: tokenPerAccount{}, Transport: answer(429, "", "Retry-After: 60")})
+	_, err := compile(t, engine, "credential: api", `baseUrl: "http://acme.test", per: account, bearer: TOKEN`).Do(t.Context(), callout.Call{Account: "acme"})
+	held := fmt.Sprint(throttler.Wait(t.Context(), throttle.Call{Credential: "crm/api", Account: "acme", MaxWait: time.Second}))
+	if !strings.Contains(fmt.Sprint(err), "acme.test") || !strings.Contains(held, "429") || strings.Contains(held, "acme") {
+		t.Errorf("the call got %v, and the hold says %s", err, held)
+	}
+}
+
 func TestStepsBlockBrieflyForQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		throttler := throttle.New(throttle.LimitProviderFunc(func(credential, class string) []throttle.Limit {

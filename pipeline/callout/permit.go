@@ -149,8 +149,12 @@ func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started 
 	}
 
 	// The path stays out of it, since some addresses are secrets.
-	answer := strings.TrimSpace(fmt.Sprintf("%s %s answered %d %s", req.method, req.address.host, reply.Status, http.StatusText(reply.Status)))
+	status := strings.TrimSpace(fmt.Sprintf("%d %s", reply.Status, http.StatusText(reply.Status)))
+	answer := fmt.Sprintf("%s %s answered %s", req.method, req.address.host, status)
 	detail := answer + excerpt(reply.Body, p.identity.secrets)
+	if p.holder.Account != "" { // Its host may name it, and a hold's reason outlasts an erasure.
+		answer = "the API answered " + status
+	}
 	switch verdict {
 	case pack.VerdictThrottled:
 		d := engine.hold(ctx, p.holder, hint, longestThrottled, "throttled: "+answer)
