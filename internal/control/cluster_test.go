@@ -98,11 +98,13 @@ func TestTheDoctorFindsAFlowThatNobodyServes(t *testing.T) {
 func TestStatusShowsQuotaUse(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.WritePack(t, strings.Replace(r.pack("", ""), `url: "`+r.destination.URL, `credential: API, path: "`, 1)+
-		fmt.Sprintf("credentials:\n  API: {baseUrl: %q, limits: {default: 1000/10s}}\n", r.destination.URL))
+	r.WritePack(t, strings.Replace(r.pack("", ""), `url: "`+r.destination.URL, `credential: API, cost: 4, path: "`, 1)+
+		fmt.Sprintf("credentials:\n  API: {baseUrl: %q, limits: {default: 4000/10s}}\n", r.destination.URL))
 	r.await("the pack is in force", func(status *control.Status) bool { return len(status.Quotas) == 1 })
 	r.sendMany(50)
-	r.await("50 calls in 5 s are a tenth of the limit", func(status *control.Status) bool { return status.Quotas[0].Use == 0.1 })
+	r.await("50 calls of cost 4 in 5 s are a tenth of the limit", func(status *control.Status) bool {
+		return status.Quotas[0].Use == 0.1 && status.Quotas[0].Calls.Total == 50
+	})
 }
 
 func noMeter(string, int, int) {}

@@ -78,8 +78,9 @@ type Quota struct {
 	EndpointClass string      `json:"endpointClass,omitempty"`
 	Limits        []string    `json:"limits"`
 	Calls         stats.Count `json:"calls"`
-	// Use is the present rate as a share of what the tightest limit can sustain.
-	// It is 0 with PerAccount, where each account has the limits to itself.
+	// Use is the present rate, with each call counted at its cost, as a share of
+	// what the tightest limit can sustain. It is 0 with PerAccount, where each
+	// account has the limits to itself.
 	Use        float64 `json:"use"`
 	PerAccount bool    `json:"perAccount,omitempty"`
 }

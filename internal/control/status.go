@@ -109,8 +109,10 @@ func replicasOf(reports gathering[report]) []Replica {
 }
 
 func quotasOf(packs []*pack.Pack, calls []stats.Row[stats.CallKey]) []Quota {
-	for i := range calls {
-		calls[i].Key.Verdict = ""
+	spending := map[stats.CallKey]float64{} // a second
+	for i, row := range calls {
+		calls[i].Key.Verdict, calls[i].Key.Cost = "", 0
+		spending[calls[i].Key] += row.Rate * float64(row.Key.Cost)
 	}
 	sums, quotas := sumRows(calls), []Quota{}
 	for _, p := range packs {
@@ -118,10 +120,11 @@ func quotasOf(packs []*pack.Pack, calls []stats.Row[stats.CallKey]) []Quota {
 			credential := p.Credentials[name]
 			for _, class := range slices.Sorted(maps.Keys(credential.Limits)) {
 				q := Quota{Namespace: p.Namespace, Credential: strings.ToLower(name), EndpointClass: class, PerAccount: credential.PerAccount()}
-				q.Calls = sums[stats.CallKey{Namespace: q.Namespace, Credential: q.Credential, EndpointClass: class}]
+				key := stats.CallKey{Namespace: q.Namespace, Credential: q.Credential, EndpointClass: class}
+				q.Calls = sums[key]
 				for _, limit := range credential.Limits[class] {
 					if q.Limits = append(q.Limits, limit.String()); !q.PerAccount {
-						q.Use = max(q.Use, q.Calls.Rate*limit.Per.Seconds()/float64(limit.Calls))
+						q.Use = max(q.Use, spending[key]*limit.Per.Seconds()/float64(limit.Calls))
 					}
 				}
 				quotas = append(quotas, q)

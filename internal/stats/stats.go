@@ -76,6 +76,7 @@ type CallKey struct {
 	Namespace     string       `json:"namespace"`
 	Credential    string       `json:"credential,omitempty"`
 	EndpointClass string       `json:"endpointClass,omitempty"`
+	Cost          int          `json:"cost"`
 	Verdict       pack.Verdict `json:"verdict"`
 }
 
@@ -150,7 +151,7 @@ func (s *Stats) Try(r *pipeline.Report) {
 
 // Call counts an outbound call.
 func (s *Stats) Call(o callout.Observation) {
-	s.calls.add(CallKey{o.Namespace, o.Credential, o.EndpointClass, o.Verdict}, 1, time.Now())
+	s.calls.add(CallKey{o.Namespace, o.Credential, o.EndpointClass, o.Cost, o.Verdict}, 1, time.Now())
 }
 
 // Snapshot returns the counts.

@@ -49,7 +49,7 @@ var (
 	paused      = gauge("sluice_cluster_paused", "1 if an operator has paused the flow.", "namespace", "flow")
 	deadLetters = gauge("sluice_cluster_dead_letters", "Dead letters that are stored now.", "namespace")
 	full        = gauge("sluice_cluster_namespace_full", "1 if the namespace has filled its share of the store, and its input is refused.", "namespace")
-	quotaUse    = gauge("sluice_cluster_quota_use_ratio", "The rate of calls as a share of the tightest limit.", "namespace", "credential", "endpoint_class")
+	quotaUse    = gauge("sluice_cluster_quota_use_ratio", "The rate of calls, each counted at its cost, as a share of the tightest limit.", "namespace", "credential", "endpoint_class")
 	inbox       = gauge("sluice_cluster_inbox_messages", "Stored input that has not yet become events.")
 	storeBytes  = gauge("sluice_cluster_store_bytes", "Size of one replica of the store.")
 	storeMax    = gauge("sluice_cluster_store_max_bytes", "The store's budget.")

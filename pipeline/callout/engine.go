@@ -47,6 +47,8 @@ type Observation struct {
 	// Credential is the name in lower case, or empty.
 	Credential    string
 	EndpointClass string
+	// Cost is how many calls it counted as against its limits, at least 1.
+	Cost int
 	// Status is zero if no reply came.
 	Status  int
 	Verdict pack.Verdict

@@ -111,7 +111,7 @@ func (p Permit) send(ctx context.Context, req *request, call Call) (*Reply, erro
 	started := time.Now()
 	reply, err := ep.engine.transport.roundTrip(ctx, req)
 	seen := Observation{
-		Namespace: ep.namespace, Credential: ep.access.Credential, EndpointClass: ep.access.Class(),
+		Namespace: ep.namespace, Credential: ep.access.Credential, EndpointClass: ep.access.Class(), Cost: max(ep.access.Cost, 1),
 		Verdict: pack.VerdictRetry, Waited: started.Sub(p.asked), Duration: time.Since(started),
 	}
 	if err != nil {
