@@ -79,7 +79,6 @@ func (a *App) startFlowrunner() error {
 		_ = a.connectors.watch(func([]*pack.Pack) error { return nil }) // it cannot fail
 		ctx, cancel := context.WithTimeout(context.Background(), drainFor)
 		defer cancel()
-		defer a.onceLost(cancel)() // no dispatcher could hear how a run ended
 		server.Shutdown(ctx)
 	})
 	return a.connectors.watch(func(packs []*pack.Pack) error {

@@ -90,13 +90,12 @@ func (s *Server) subscribe(flow Flow) error {
 		return fmt.Errorf("serve %s: %w", flow.Subject(), err)
 	}
 	s.subs[flow] = sub
-	closed := sub.StatusChanged(nats.SubscriptionClosed)
-	s.busy.Go(func() {
-		select {
-		case <-closed:
-		case <-s.base.Done():
-		}
-	})
+	// Unlike StatusChanged, the handler also hears of the connection's close.
+	open, closed := context.WithCancel(s.base)
+	if sub.SetClosedHandler(func(string) { closed() }); !sub.IsValid() {
+		closed()
+	}
+	s.busy.Go(func() { <-open.Done() })
 	return nil
 }
 

@@ -137,3 +137,14 @@ func TestShutdown(t *testing.T) {
 		})
 	}
 }
+
+func TestShutdownDoesNotWaitForAClosedConnection(t *testing.T) {
+	_, runner := pair(t)
+	server := runner.serve(newGate().run)
+	runner.conn.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	defer cancel()
+	if server.Shutdown(ctx); ctx.Err() != nil {
+		t.Error("it waited until its time was up")
+	}
+}
