@@ -33,7 +33,7 @@ func (c *backupCommand) Run(ctx context.Context, term *Terminal) error {
 	if _, err := os.Stat(c.File); !errors.Is(err, fs.ErrNotExist) {
 		return cmp.Or(err, fmt.Errorf("%s exists already", c.File))
 	}
-	if _, err := os.Stat(filepath.Join(c.Data, app.URLFile)); c.address() == "" && err == nil {
+	if _, err := os.Stat(filepath.Join(c.Data, app.URLFile)); c.NATS == "" && err == nil {
 		if server, err := app.ServeData(c.Data, quiet); err == nil {
 			defer server.Close()
 		} else if !errors.Is(err, app.ErrDataInUse) {
@@ -76,7 +76,7 @@ type restoreCommand struct {
 }
 
 func (*restoreCommand) Help() string {
-	return `It restores to a NATS server that has no Sluice streams, or without --nats and NATS_URL to a new data folder for 'sluice up'. Start no role until it is done.
+	return `It restores to a NATS server that has no Sluice streams, or to a new data folder for 'sluice up'. Start no role until it is done.
 
 Examples:
 
@@ -90,7 +90,7 @@ func (c *restoreCommand) Run(ctx context.Context, term *Terminal) error {
 		return fmt.Errorf("read the backup: %w", err)
 	}
 	defer archive.Close()
-	if c.address() == "" {
+	if c.NATS == "" {
 		server, err := app.ServeData(c.Data, quiet)
 		if err != nil {
 			return err

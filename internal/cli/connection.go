@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/app"
@@ -19,20 +21,31 @@ import (
 
 // A Connection is the flags by which a command finds a running Sluice.
 type Connection struct {
-	NATS string `name:"nats" env:"SLUICE_NATS" placeholder:"URL" help:"NATS server. Defaults to NATS_URL, then to the server of a 'sluice up' in --data."`
+	NATS string `name:"nats" env:"SLUICE_NATS" placeholder:"URL" help:"NATS server. Defaults to the server of a 'sluice up' in --data, or to NATS_URL if that is set and --data is not given."`
 	Data string `env:"SLUICE_DATA" default:"${data}" placeholder:"DIR" help:"The data folder of a 'sluice up' (default: ${default})."`
 }
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// address is empty if c means the server of a `sluice up`.
-func (c Connection) address() string { return cmp.Or(c.NATS, os.Getenv("NATS_URL")) }
+// AfterApply is called by kong. It leaves NATS empty if c means the server of a
+// `sluice up`. A server that the environment names never wins over --data.
+func (c *Connection) AfterApply(line *kong.Context) error {
+	given := func(flag string) bool {
+		return slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == flag })
+	}
+	if !given("data") {
+		c.NATS = cmp.Or(c.NATS, os.Getenv("NATS_URL"))
+	} else if !given("nats") {
+		c.NATS = ""
+	}
+	return nil
+}
 
 // connect returns a connection that the caller closes.
 func (c Connection) connect() (*nats.Conn, error) {
 	const name = "sluice cli"
-	if address := c.address(); address != "" {
-		return streams.Connect(address, name, quiet)
+	if c.NATS != "" {
+		return streams.Connect(c.NATS, name, quiet)
 	}
 	stored, err := os.ReadFile(filepath.Join(c.Data, app.URLFile))
 	if errors.Is(err, fs.ErrNotExist) {

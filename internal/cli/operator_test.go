@@ -127,6 +127,22 @@ func TestBackupAndRestoreOfAnEmbeddedServer(t *testing.T) {
 	}
 }
 
+func TestAFlagNamesTheServerBeforeTheEnvironmentDoes(t *testing.T) {
+	a, s, _ := onCall(t)
+	a.run("", "backup sluice.zip", 0)
+	empty := testenv.NATS(t).URL()
+	for _, name := range []string{"NATS_URL", "SLUICE_NATS"} {
+		t.Setenv(name, empty)
+		a.run("", "pack list", 1, "no Sluice streams")
+		a.run("", "pack list --data .sluice", 0, "crm")
+		a.run("", "pack list --data elsewhere --nats "+s.NATSURL(), 0, "crm")
+		a.run("", "erase crm contact 42 --yes --data .sluice", 0, "Erased")
+		a.run("", "restore sluice.zip --data "+name, 0, "Restored")
+		a.run("", "pack list", 1, "no Sluice streams")
+		t.Setenv(name, "")
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	a := newAuthor(t)
 	a.run("", "completion bash", 0, "-C sluice")
