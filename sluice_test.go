@@ -121,3 +121,18 @@ func TestAFunctionThatNoPackAsksForIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestABadPublicURLIsAnError(t *testing.T) {
+	s := start(t, sluice.Func(func(context.Context, sluice.Input[any, any]) error { return nil }))
+	s.Close()
+	for _, address := range []string{"hooks.example.com", "https://hooks.example.com?a=1"} {
+		s.Config.PublicURL = address
+		server, err := sluice.Start(t.Context(), s.Config)
+		if err == nil {
+			server.Close()
+		}
+		if err == nil || !strings.Contains(err.Error(), "public URL") {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}

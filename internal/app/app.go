@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -66,6 +67,14 @@ type Config struct {
 	Log   *slog.Logger
 }
 
+// CheckPublicURL refuses a [Config.PublicURL] to which no path can be added.
+func CheckPublicURL(address string) error {
+	if u, err := url.Parse(address); address != "" && (err != nil || u.Host == "" || u.RawQuery != "") {
+		return fmt.Errorf("the public URL must be like https://hooks.example.com, not %q", address)
+	}
+	return nil
+}
+
 // An App is a running process.
 type App struct {
 	// Webhooks and Admin are the addresses listened on; nil if there is none.
@@ -102,6 +111,9 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 		}
 	}()
 	// What fails quickly comes first.
+	if err := CheckPublicURL(cfg.PublicURL); err != nil {
+		return nil, err
+	}
 	folder, err := loadFolder(cfg)
 	if err != nil {
 		return nil, err

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net/url"
 	"os"
 
 	"github.com/alecthomas/kong"
@@ -31,12 +29,7 @@ type IngestFlags struct {
 }
 
 // Validate is called by kong.
-func (f IngestFlags) Validate() error {
-	if u, err := url.Parse(f.PublicURL); f.PublicURL != "" && (err != nil || u.Host == "" || u.RawQuery != "") {
-		return fmt.Errorf("--public-url must be like https://hooks.example.com, not %q", f.PublicURL)
-	}
-	return nil
-}
+func (f IngestFlags) Validate() error { return app.CheckPublicURL(f.PublicURL) }
 
 // RunFlags are those of a program that runs or invokes flows.
 type RunFlags struct {
