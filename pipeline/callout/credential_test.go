@@ -57,6 +57,27 @@ func TestEchoedSecretsReachNoErrorOrReply(t *testing.T) {
 	}
 }
 
+func TestRedactionKeepsJSONWholeAndNumbersExact(t *testing.T) {
+	for _, c := range []struct{ secret, body, want string }{
+		{"12345678", `{"id": 12345678, "n":[9123456789,0.123456780], "key":"is 12345678"}`, `{"id": 12345678, "n":[9123456789,0.123456780], "key":"is [redacted]"}`},
+		{"12345678", `["\\",12345678,"\"\u00e9","\"12345678",{"12345678":19.10}]`, `["\\",12345678,"\"\u00e9","\"[redacted]",{"[redacted]":19.10}]`},
+		{"12345678", `"\u12345678"`, "\"\u12345678\""},
+		{"12345678", `key=12345678`, `key=[redacted]`},
+		{"newsecret", `["a\newsecret"]`, `["a\newsecret"]`},
+		{`one","two`, `["one","two","one\",\"two"]`, `["one","two","[redacted]"]`},
+		{"a/b/c/d/e", `["a\/b\/c\/d\/e"]`, `["[redacted]"]`},
+	} {
+		engine := newEngine(t, callout.Options{Secrets: secrets{"TOKEN": c.secret}, Transport: answer(200, c.body)})
+		reply, err := compile(t, engine, "credential: api", `baseUrl: "http://api.test", bearer: TOKEN`).Do(t.Context(), callout.Call{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if string(reply.Body) != c.want {
+			t.Errorf("%s became %s, want %s", c.body, reply.Body, c.want)
+		}
+	}
+}
+
 func TestWorkWaitsForWhatTheOperatorMustSupply(t *testing.T) {
 	engine := newEngine(t, callout.Options{Secrets: operator, Accounts: tokenPerAccount{}, Transport: answer(200, "")})
 	for credential, want := range map[string]string{

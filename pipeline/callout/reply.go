@@ -23,7 +23,7 @@ const redacted = "[redacted]"
 // A Reply is an API's answer. As [formula.Fields] it has status, headers and body.
 type Reply struct {
 	Status int
-	// Body has any echo of the call's credential replaced.
+	// Body has any echo of the call's credential replaced, except in JSON's numbers.
 	Body []byte
 	head replyHead
 	body formula.Value // once asked for
@@ -53,16 +53,50 @@ func (r *Reply) Lookup(name string) formula.Value {
 	return formula.Value{}
 }
 
-// redact removes echoes of secrets.
+// redact removes echoes of secrets. In JSON it changes only strings: a number
+// that has a secret's digits cannot be told from data.
 func (r *Reply) redact(secrets []string) {
+	var echoes []string
 	for _, secret := range secrets {
-		for _, spelling := range spellings(secret) {
-			for _, text := range []*[]byte{&r.Body, (*[]byte)(&r.head)} {
-				if bytes.Contains(*text, []byte(spelling)) {
-					*text = bytes.ReplaceAll(*text, []byte(spelling), []byte(redacted))
-				}
+		echoes = append(echoes, spellings(secret)...)
+	}
+	echoed := func(text []byte) bool {
+		return slices.ContainsFunc(echoes, func(echo string) bool { return bytes.Contains(text, []byte(echo)) })
+	}
+	if echoed(r.head) {
+		r.head = replyHead(scrub(string(r.head), secrets))
+	}
+	if !echoed(r.Body) {
+		return
+	}
+	if !json.Valid(r.Body) {
+		r.Body = []byte(scrub(string(r.Body), secrets))
+		return
+	}
+	r.Body = mapStrings(r.Body, func(quoted []byte) []byte {
+		if !echoed(quoted) {
+			return quoted
+		}
+		// It is decoded first, since a match may begin inside an escape.
+		return gjson.AppendJSONString(nil, scrub(gjson.ParseBytes(quoted).Str, secrets))
+	})
+}
+
+// mapStrings returns valid JSON with each string, quotes included, passed through change.
+func mapStrings(text []byte, change func(quoted []byte) []byte) []byte {
+	changed := make([]byte, 0, len(text))
+	for {
+		start := bytes.IndexByte(text, '"')
+		if start < 0 {
+			return append(changed, text...)
+		}
+		end := start + 1
+		for ; text[end] != '"'; end++ {
+			if text[end] == '\\' {
+				end++
 			}
 		}
+		changed, text = append(append(changed, text[:start]...), change(text[start:end+1])...), text[end+1:]
 	}
 }
 
