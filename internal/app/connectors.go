@@ -62,9 +62,6 @@ func (c *connectors) load(ctx context.Context) error {
 	last := map[string]*connector{}
 	cached, _ := c.cache.Packs(ctx) // it only stands in for packs that turn out unusable
 	for _, p := range cached {
-		if p == nil {
-			continue
-		}
 		if compiled, err := c.compile(p); err == nil {
 			last[p.Namespace] = compiled
 		}
