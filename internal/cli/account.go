@@ -28,7 +28,7 @@ type accountAdd struct {
 	Credential string `placeholder:"NAME" help:"Needed if the pack has several credentials with per: account."`
 	BaseURL    string `name:"base-url" placeholder:"URL" help:"The account's own API address, in place of the credential's baseUrl."`
 	Secrets    string `env:"SLUICE_SECRETS" placeholder:"DIR" help:"A folder in which to look for SLUICE_KEY."`
-	Connection
+	connection
 }
 
 func (*accountAdd) Help() string {
@@ -110,7 +110,7 @@ func (c *accountAdd) checkAddress(name string, credential pack.Credential) error
 
 type accountList struct {
 	Namespace string `arg:"" optional:"" help:"Only this pack's accounts."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (c *accountList) Run(ctx context.Context, term *Terminal) error {
@@ -143,7 +143,7 @@ type accountRemove struct {
 	Namespace  string `arg:"" help:"The pack's namespace."`
 	Account    string `arg:"" help:"The account."`
 	Credential string `placeholder:"NAME" help:"Only from this credential. By default from all of the pack's."`
-	Connection
+	connection
 }
 
 func (c *accountRemove) Run(ctx context.Context, term *Terminal) error {

@@ -17,7 +17,7 @@ import (
 
 type backupCommand struct {
 	File string `arg:"" help:"The file to write. It must not exist."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*backupCommand) Help() string {
@@ -72,7 +72,7 @@ func describeBackup(c streams.Contents) string {
 type restoreCommand struct {
 	File     string `arg:"" help:"A file that 'backup' wrote."`
 	Replicas int    `env:"SLUICE_REPLICAS" placeholder:"N" help:"Copies of each stream (default: 3 on a cluster, else 1)."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*restoreCommand) Help() string {

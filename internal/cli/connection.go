@@ -19,8 +19,8 @@ import (
 	"github.com/sluice/sluice/streams"
 )
 
-// A Connection is the flags by which a command finds a running Sluice.
-type Connection struct {
+// A connection is the flags by which a command finds a running Sluice.
+type connection struct {
 	NATS string `name:"nats" env:"SLUICE_NATS" placeholder:"URL" help:"NATS server. Defaults to the server of a 'sluice up' in --data, or to NATS_URL if that is set and --data is not given."`
 	Data string `env:"SLUICE_DATA" default:"${data}" placeholder:"DIR" help:"The data folder of a 'sluice up' (default: ${default})."`
 }
@@ -29,7 +29,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // AfterApply is called by kong. It leaves NATS empty if c means the server of a
 // `sluice up`. A server that the environment names never wins over --data.
-func (c *Connection) AfterApply(line *kong.Context) error {
+func (c *connection) AfterApply(line *kong.Context) error {
 	given := func(flag string) bool {
 		return slices.ContainsFunc(line.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == flag })
 	}
@@ -42,7 +42,7 @@ func (c *Connection) AfterApply(line *kong.Context) error {
 }
 
 // connect returns a connection that the caller closes.
-func (c Connection) connect() (*nats.Conn, error) {
+func (c connection) connect() (*nats.Conn, error) {
 	const name = "sluice cli"
 	if c.NATS != "" {
 		return streams.Connect(c.NATS, name, quiet)
@@ -61,16 +61,16 @@ func (c Connection) connect() (*nats.Conn, error) {
 }
 
 // open opens the existing store. The caller closes its Conn.
-func (c Connection) open(ctx context.Context) (*streams.Store, error) {
+func (c connection) open(ctx context.Context) (*streams.Store, error) {
 	return c.withStore(func(nc *nats.Conn) (*streams.Store, error) { return streams.Open(ctx, nc, quiet) })
 }
 
 // create is like open, but first makes or reshapes the store if need be.
-func (c Connection) create(ctx context.Context, flags StoreFlags) (*streams.Store, error) {
+func (c connection) create(ctx context.Context, flags storeFlags) (*streams.Store, error) {
 	return c.withStore(func(nc *nats.Conn) (*streams.Store, error) { return streams.Create(ctx, nc, flags.layout(), quiet) })
 }
 
-func (c Connection) withStore(open func(*nats.Conn) (*streams.Store, error)) (*streams.Store, error) {
+func (c connection) withStore(open func(*nats.Conn) (*streams.Store, error)) (*streams.Store, error) {
 	nc, err := c.connect()
 	if err != nil {
 		return nil, err

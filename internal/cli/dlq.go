@@ -19,28 +19,28 @@ type dlqCommands struct {
 	Discard dlqDiscard `cmd:"" help:"Remove dead letters without running them."`
 }
 
-// LetterFlags select dead letters.
-type LetterFlags struct {
+// letterFlags select dead letters.
+type letterFlags struct {
 	Namespace string   `arg:"" optional:"" help:"Only this namespace's."`
 	Cause     string   `group:"Filters" placeholder:"ID" help:"Only this cause, as 'dlq list' names it."`
 	Letter    []uint64 `group:"Filters" placeholder:"N" help:"Only the letters with these numbers."`
 	Flow      string   `group:"Filters" help:"Only this flow's."`
 	Reason    string   `group:"Filters" help:"Only unreadable, refused, out-of-tries, waited-too-long, record-absent or killed-its-worker."`
-	ScopeFlags
-	PeriodFlags
+	scopeFlags
+	periodFlags
 }
 
-func (f LetterFlags) filter() control.LetterFilter {
+func (f letterFlags) filter() control.LetterFilter {
 	return control.LetterFilter{
 		Scope: f.scope(f.Namespace), Flow: f.Flow, Reason: pipeline.Reason(f.Reason), Cause: f.Cause, Sequences: f.Letter,
-		Period: control.Period(f.PeriodFlags),
+		Period: control.Period(f.periodFlags),
 	}
 }
 
 type dlqList struct {
-	LetterFlags
-	PageFlags
-	OperatorFlags
+	letterFlags
+	pageFlags
+	operatorFlags
 }
 
 func (*dlqList) Help() string {
@@ -51,8 +51,8 @@ func (*dlqList) Help() string {
 }
 
 func (c *dlqList) Run(ctx context.Context, term *Terminal) error {
-	request := control.LettersRequest{LetterFilter: c.filter(), Page: control.Page(c.PageFlags)}
-	_, err := ask(ctx, term, c.OperatorFlags, (*control.Client).Letters, request, func(out io.Writer, list *control.Letters) {
+	request := control.LettersRequest{LetterFilter: c.filter(), Page: control.Page(c.pageFlags)}
+	_, err := ask(ctx, term, c.operatorFlags, (*control.Client).Letters, request, func(out io.Writer, list *control.Letters) {
 		if fmt.Fprintf(out, "%s.\n", counted(list.Total, "dead letter")); list.Total == 0 {
 			return
 		}
@@ -80,7 +80,7 @@ func showLetters(out io.Writer, letters []control.Letter) {
 
 type dlqShow struct {
 	Letter uint64 `arg:"" help:"The letter's number, as 'dlq list' gives it."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*dlqShow) Help() string {
@@ -120,11 +120,11 @@ func (c *dlqShow) Run(ctx context.Context, term *Terminal) error {
 }
 
 type dlqReplay struct {
-	LetterFlags
+	letterFlags
 	All   bool `help:"Take every namespace's letters."`
 	Force bool `help:"Also replay the letters whose object has had a later event."`
-	ReplayFlags
-	OperatorFlags
+	replayFlags
+	operatorFlags
 }
 
 func (*dlqReplay) Help() string {
@@ -138,17 +138,17 @@ Examples:
 }
 
 func (c *dlqReplay) Run(ctx context.Context, term *Terminal) error {
-	return runJob(ctx, term, c.OperatorFlags, (*control.Client).ReplayLetters, control.ReplayLettersRequest{
+	return runJob(ctx, term, c.operatorFlags, (*control.Client).ReplayLetters, control.ReplayLettersRequest{
 		DiscardRequest: control.DiscardRequest{LetterFilter: c.filter(), All: c.All, DryRun: c.DryRun},
 		Force:          c.Force, Pace: control.Pace{Rate: c.Rate},
 	})
 }
 
 type dlqDiscard struct {
-	LetterFlags
+	letterFlags
 	All bool `help:"Take every namespace's letters."`
-	ConsentFlags
-	OperatorFlags
+	consentFlags
+	operatorFlags
 }
 
 func (*dlqDiscard) Help() string {
@@ -162,5 +162,5 @@ func (c *dlqDiscard) Run(ctx context.Context, term *Terminal) error {
 	if err := c.confirm(ctx, term, "Discard these dead letters?"); err != nil {
 		return err
 	}
-	return runJob(ctx, term, c.OperatorFlags, (*control.Client).Discard, control.DiscardRequest{LetterFilter: c.filter(), All: c.All, DryRun: c.DryRun})
+	return runJob(ctx, term, c.operatorFlags, (*control.Client).Discard, control.DiscardRequest{LetterFilter: c.filter(), All: c.All, DryRun: c.DryRun})
 }

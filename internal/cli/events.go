@@ -18,10 +18,10 @@ import (
 type eventsCommand struct {
 	Namespace string `arg:"" optional:"" help:"Only this namespace."`
 	ID        string `group:"Filters" help:"Only the event with this id: the sender's, or Sluice's."`
-	ScopeFlags
-	PeriodFlags
-	PageFlags
-	OperatorFlags
+	scopeFlags
+	periodFlags
+	pageFlags
+	operatorFlags
 }
 
 func (*eventsCommand) Help() string {
@@ -32,7 +32,7 @@ func (*eventsCommand) Help() string {
 }
 
 func (c *eventsCommand) Run(ctx context.Context, term *Terminal) error {
-	request := control.EventsRequest{Scope: c.scope(c.Namespace), ID: c.ID, Period: control.Period(c.PeriodFlags), Page: control.Page(c.PageFlags)}
+	request := control.EventsRequest{Scope: c.scope(c.Namespace), ID: c.ID, Period: control.Period(c.periodFlags), Page: control.Page(c.pageFlags)}
 	search := func(client *control.Client, ctx context.Context, request control.EventsRequest) (*control.Events, error) {
 		bar := newProgress(term)
 		defer bar.close()
@@ -49,7 +49,7 @@ func (c *eventsCommand) Run(ctx context.Context, term *Terminal) error {
 			bar.show("searching", len(all.Events), c.Limit)
 		}
 	}
-	_, err := ask(ctx, term, c.OperatorFlags, search, request, func(out io.Writer, list *control.Events) {
+	_, err := ask(ctx, term, c.operatorFlags, search, request, func(out io.Writer, list *control.Events) {
 		if len(list.Events) == 0 {
 			fmt.Fprintln(out, "No retained event matches.")
 			return
@@ -104,7 +104,7 @@ func runDetail(e control.Event, run control.Run) string {
 
 type eventCommand struct {
 	Sequence uint64 `arg:"" help:"The event's number, as 'events' and 'object' list it."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*eventCommand) Help() string {
@@ -115,7 +115,7 @@ func (*eventCommand) Help() string {
 }
 
 func (c *eventCommand) Run(ctx context.Context, term *Terminal) error {
-	_, err := ask(ctx, term, c.OperatorFlags, (*control.Client).Event, control.ShowRequest{Sequence: c.Sequence}, func(out io.Writer, e *control.EventDetail) {
+	_, err := ask(ctx, term, c.operatorFlags, (*control.Client).Event, control.ShowRequest{Sequence: c.Sequence}, func(out io.Writer, e *control.EventDetail) {
 		showEvents(out, []control.Event{e.Event}, true)
 		fmt.Fprintln(out)
 		row(out, "Id", cmp.Or(e.EventID, e.ID))
@@ -140,7 +140,7 @@ type objectCommand struct {
 	Kind      string `arg:"" help:"The object kind."`
 	ID        string `arg:"" help:"The object's id at the vendor."`
 	Account   string `help:"Its account, if the pack's events have one."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*objectCommand) Help() string {
@@ -154,7 +154,7 @@ Examples:
 
 func (c *objectCommand) Run(ctx context.Context, term *Terminal) error {
 	request := control.ObjectRequest{Object: pipeline.Object{Namespace: c.Namespace, Account: c.Account, Kind: c.Kind, SourceID: c.ID}}
-	history, err := ask(ctx, term, c.OperatorFlags, (*control.Client).Object, request, showHistory)
+	history, err := ask(ctx, term, c.operatorFlags, (*control.Client).Object, request, showHistory)
 	if err == nil && len(history.Events)+len(history.SyncStates)+len(history.Letters) == 0 {
 		return errors.New("nothing is known of this object; if it has an account, give --account, which `sluice events --source-id ID` finds")
 	}

@@ -15,7 +15,7 @@ var errEndedEarly = errors.New("the job ended early")
 
 // runJob starts or finds a job, follows it to its end and prints its counts.
 func runJob[Request any](
-	ctx context.Context, term *Terminal, f OperatorFlags,
+	ctx context.Context, term *Terminal, f operatorFlags,
 	start func(*control.Client, context.Context, Request) (*control.Job, error), request Request,
 ) error {
 	follow := func(client *control.Client, ctx context.Context, request Request) (*control.Job, error) {
@@ -73,7 +73,7 @@ func showJob(out io.Writer, job *control.Job) {
 type jobCommand struct {
 	Job    string `arg:"" help:"The job's id, as 'status' lists it."`
 	Cancel bool   `help:"Stop it. What it has done stays done."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*jobCommand) Help() string {
@@ -84,15 +84,15 @@ func (*jobCommand) Help() string {
 }
 
 func (c *jobCommand) Run(ctx context.Context, term *Terminal) error {
-	err := runJob(ctx, term, c.OperatorFlags, (*control.Client).Job, control.JobRequest{Job: c.Job, Cancel: c.Cancel})
+	err := runJob(ctx, term, c.operatorFlags, (*control.Client).Job, control.JobRequest{Job: c.Job, Cancel: c.Cancel})
 	if c.Cancel && errors.Is(err, errEndedEarly) {
 		return nil
 	}
 	return err
 }
 
-// ReplayFlags are those of both kinds of replay.
-type ReplayFlags struct {
+// replayFlags are those of both kinds of replay.
+type replayFlags struct {
 	Rate   uint32 `placeholder:"N" help:"The most events a second (default: 20000)."`
 	DryRun bool   `help:"Count what it would replay, and change nothing."`
 }
@@ -100,10 +100,10 @@ type ReplayFlags struct {
 type replayCommand struct {
 	Namespace string `arg:"" help:"The namespace."`
 	Unrouted  bool   `group:"Filters" help:"Only the events that ended unrouted and have a route now. It needs no --since."`
-	PeriodFlags
-	ScopeFlags
-	ReplayFlags
-	OperatorFlags
+	periodFlags
+	scopeFlags
+	replayFlags
+	operatorFlags
 }
 
 func (*replayCommand) Help() string {
@@ -116,8 +116,8 @@ Examples:
 }
 
 func (c *replayCommand) Run(ctx context.Context, term *Terminal) error {
-	return runJob(ctx, term, c.OperatorFlags, (*control.Client).Replay, control.ReplayRequest{
-		Scope: c.scope(c.Namespace), Period: control.Period(c.PeriodFlags), Unrouted: c.Unrouted, DryRun: c.DryRun, Pace: control.Pace{Rate: c.Rate},
+	return runJob(ctx, term, c.operatorFlags, (*control.Client).Replay, control.ReplayRequest{
+		Scope: c.scope(c.Namespace), Period: control.Period(c.periodFlags), Unrouted: c.Unrouted, DryRun: c.DryRun, Pace: control.Pace{Rate: c.Rate},
 	})
 }
 
@@ -126,8 +126,8 @@ type eraseCommand struct {
 	Kind      string `arg:"" optional:"" help:"The object kind."`
 	ID        string `arg:"" optional:"" help:"The object's id at the vendor."`
 	Account   string `help:"The object's account. Without a kind and an id, all of this account is erased."`
-	ConsentFlags
-	OperatorFlags
+	consentFlags
+	operatorFlags
 }
 
 func (*eraseCommand) Help() string {
@@ -144,5 +144,5 @@ func (c *eraseCommand) Run(ctx context.Context, term *Terminal) error {
 	if err := c.confirm(ctx, term, fmt.Sprintf("Erase all data of %s %s?", c.Namespace, strings.TrimSpace(objectName(object)))); err != nil {
 		return err
 	}
-	return runJob(ctx, term, c.OperatorFlags, (*control.Client).Erase, control.EraseRequest{Object: object, DryRun: c.DryRun})
+	return runJob(ctx, term, c.operatorFlags, (*control.Client).Erase, control.EraseRequest{Object: object, DryRun: c.DryRun})
 }

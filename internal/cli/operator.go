@@ -11,13 +11,13 @@ import (
 	"github.com/sluice/sluice/internal/control"
 )
 
-// OperatorFlags are those of every command that asks the control service.
-type OperatorFlags struct {
+// operatorFlags are those of every command that asks the control service.
+type operatorFlags struct {
 	JSON bool `help:"Print JSON."`
-	Connection
+	connection
 }
 
-func (f OperatorFlags) withClient(use func(*control.Client) error) error {
+func (f operatorFlags) withClient(use func(*control.Client) error) error {
 	nc, err := f.connect()
 	if err != nil {
 		return err
@@ -28,7 +28,7 @@ func (f OperatorFlags) withClient(use func(*control.Client) error) error {
 
 // ask makes one request, and prints its reply as JSON or by show.
 func ask[Request, Reply any](
-	ctx context.Context, term *Terminal, f OperatorFlags,
+	ctx context.Context, term *Terminal, f operatorFlags,
 	call func(*control.Client, context.Context, Request) (*Reply, error), request Request, show func(io.Writer, *Reply),
 ) (reply *Reply, err error) {
 	if err := f.withClient(func(client *control.Client) error {
@@ -41,7 +41,7 @@ func ask[Request, Reply any](
 }
 
 // print prints value as JSON, or else what show writes, with tabs made columns.
-func (f OperatorFlags) print(term *Terminal, value any, show func(io.Writer)) error {
+func (f operatorFlags) print(term *Terminal, value any, show func(io.Writer)) error {
 	if f.JSON {
 		return printJSON(term, value)
 	}
@@ -50,45 +50,45 @@ func (f OperatorFlags) print(term *Terminal, value any, show func(io.Writer)) er
 	return table.Flush()
 }
 
-// ScopeFlags select events.
-type ScopeFlags struct {
+// scopeFlags select events.
+type scopeFlags struct {
 	Account    string `group:"Filters" help:"Only this account's."`
 	EventKind  string `group:"Filters" placeholder:"PATTERN" help:"Only this event kind; * stands for any text."`
 	ObjectKind string `group:"Filters" placeholder:"KIND" help:"Only this object kind."`
 	SourceID   string `group:"Filters" placeholder:"ID" help:"Only the object with this id."`
 }
 
-func (f ScopeFlags) scope(namespace string) control.Scope {
+func (f scopeFlags) scope(namespace string) control.Scope {
 	return control.Scope{Namespace: namespace, Account: f.Account, EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID}
 }
 
-// PeriodFlags select by time.
-type PeriodFlags struct {
+// periodFlags select by time.
+type periodFlags struct {
 	Since control.Moment `group:"Filters" placeholder:"TIME" help:"From this time: RFC 3339, or an age such as 90m or 2d."`
 	Until control.Moment `group:"Filters" placeholder:"TIME" help:"Up to this time."`
 }
 
-// PageFlags ask for a part of a list.
-type PageFlags struct {
+// pageFlags ask for a part of a list.
+type pageFlags struct {
 	Before uint64 `placeholder:"SEQUENCE" help:"Go on from an earlier page."`
 	Limit  int    `default:"20" placeholder:"N" help:"The most rows, up to 500 (default: ${default})."`
 }
 
 // Validate is called by kong. To the service, a limit of 0 means its default.
-func (f PageFlags) Validate() error {
+func (f pageFlags) Validate() error {
 	if f.Limit < 1 {
 		return errors.New("--limit must be 1 or more")
 	}
 	return nil
 }
 
-// ConsentFlags are those of a command that destroys data.
-type ConsentFlags struct {
+// consentFlags are those of a command that destroys data.
+type consentFlags struct {
 	DryRun bool `help:"Count what it would remove, and change nothing."`
 	Yes    bool `short:"y" help:"Do not ask. Required when there is no terminal."`
 }
 
-func (f ConsentFlags) confirm(ctx context.Context, term *Terminal, question string) error {
+func (f consentFlags) confirm(ctx context.Context, term *Terminal, question string) error {
 	if f.DryRun || f.Yes {
 		return nil
 	} else if !isTerminal(term.In) {

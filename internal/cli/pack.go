@@ -26,8 +26,8 @@ type packCommand struct {
 	Remove packRemoveCommand `cmd:"" help:"Uninstall a pack."`
 }
 
-// PackPaths are the packs that a command works on.
-type PackPaths struct {
+// packPaths are the packs that a command works on.
+type packPaths struct {
 	Paths []string `arg:"" optional:"" default:"${packs}" name:"path" help:"Pack files, or folders of them (default: ${default})."`
 }
 
@@ -38,7 +38,7 @@ type filedPack struct {
 }
 
 // load prints the packs' mistakes bare, so that editors can jump to them.
-func (f PackPaths) load(term *Terminal) ([]filedPack, error) {
+func (f packPaths) load(term *Terminal) ([]filedPack, error) {
 	var files []string
 	for _, path := range f.Paths {
 		info, err := os.Stat(path)
@@ -71,7 +71,7 @@ func (f PackPaths) load(term *Terminal) ([]filedPack, error) {
 // empty, or by its name in the catalog.
 func findPack(term *Terminal, name, dir string) (filedPack, error) {
 	if info, err := os.Stat(name); err == nil && !info.IsDir() {
-		found, err := PackPaths{[]string{name}}.load(term)
+		found, err := packPaths{[]string{name}}.load(term)
 		if err != nil {
 			return filedPack{}, err
 		}
@@ -81,7 +81,7 @@ func findPack(term *Terminal, name, dir string) (filedPack, error) {
 	if files, err := pack.Files(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return filedPack{}, err
 	} else if len(files) > 0 {
-		own, err := PackPaths{files}.load(term)
+		own, err := packPaths{files}.load(term)
 		if err != nil {
 			return filedPack{}, err
 		}
@@ -112,9 +112,9 @@ func (p filedPack) samples() (*packtest.Suite, error) {
 	return nil, nil //nolint:nilnil // having no samples is no fault
 }
 
-// SecretFlags say where a command finds secrets.
-type SecretFlags struct {
+// secretFlags say where a command finds secrets.
+type secretFlags struct {
 	Secrets string `env:"SLUICE_SECRETS" placeholder:"DIR" help:"A folder with one file for each secret. The environment comes first."`
 }
 
-func (f SecretFlags) source() secret.Source { return secret.Source{Dir: f.Secrets} }
+func (f secretFlags) source() secret.Source { return secret.Source{Dir: f.Secrets} }

@@ -11,8 +11,8 @@ import (
 )
 
 type packCheckCommand struct {
-	PackPaths
-	SecretFlags
+	packPaths
+	secretFlags
 }
 
 func (*packCheckCommand) Help() string {
@@ -63,7 +63,7 @@ func (c *packCheckCommand) notes(p *pack.Pack) (notes []string) {
 }
 
 type packTestCommand struct {
-	PackPaths
+	packPaths
 	Case string `placeholder:"TEXT" help:"Run only the cases whose name holds this text."`
 }
 

@@ -16,9 +16,9 @@ import (
 )
 
 type packApplyCommand struct {
-	PackPaths
-	Connection
-	StoreFlags
+	packPaths
+	connection
+	storeFlags
 }
 
 func (*packApplyCommand) Help() string {
@@ -35,7 +35,7 @@ func (c *packApplyCommand) Run(ctx context.Context, term *Terminal) error {
 	if err != nil {
 		return err
 	}
-	store, err := c.create(ctx, c.StoreFlags)
+	store, err := c.create(ctx, c.storeFlags)
 	if err != nil {
 		return err
 	}
@@ -54,8 +54,8 @@ func (c *packApplyCommand) Run(ctx context.Context, term *Terminal) error {
 }
 
 type packDiffCommand struct {
-	PackPaths
-	Connection
+	packPaths
+	connection
 }
 
 func (*packDiffCommand) Help() string {
@@ -99,7 +99,7 @@ func (c *packDiffCommand) Run(ctx context.Context, term *Terminal) error {
 
 type packListCommand struct {
 	Catalog bool `help:"List the built-in packs."`
-	Connection
+	connection
 }
 
 func (c *packListCommand) Run(ctx context.Context, term *Terminal) error {
@@ -129,7 +129,7 @@ func (c *packListCommand) Run(ctx context.Context, term *Terminal) error {
 type packShowCommand struct {
 	Name    string `arg:"" help:"A namespace, or with --catalog a name in the catalog."`
 	Catalog bool   `help:"Print a built-in pack."`
-	Connection
+	connection
 }
 
 func (c *packShowCommand) Run(ctx context.Context, term *Terminal) error {
@@ -156,7 +156,7 @@ func (c *packShowCommand) Run(ctx context.Context, term *Terminal) error {
 
 type packRemoveCommand struct {
 	Namespace string `arg:"" help:"The pack's namespace. Its webhooks then get 404, and its unfinished work becomes unrouted."`
-	Connection
+	connection
 }
 
 func (c *packRemoveCommand) Run(ctx context.Context, term *Terminal) error {
@@ -172,7 +172,7 @@ func (c *packRemoveCommand) Run(ctx context.Context, term *Terminal) error {
 	return nil
 }
 
-func (c Connection) installedPacks(ctx context.Context) (map[string]*pack.Pack, error) {
+func (c connection) installedPacks(ctx context.Context) (map[string]*pack.Pack, error) {
 	store, err := c.open(ctx)
 	if err != nil {
 		return nil, err

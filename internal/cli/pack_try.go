@@ -24,7 +24,7 @@ type packTryCommand struct {
 	Now           int64  `placeholder:"UNIX" help:"The clock, for a request that was captured earlier."`
 	SkipSignature bool   `help:"Map the body without verifying it."`
 	JSON          bool   `name:"json" help:"Print JSON."`
-	SecretFlags
+	secretFlags
 }
 
 func (*packTryCommand) Help() string {

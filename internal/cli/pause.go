@@ -10,17 +10,17 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-// PauseFlags name what is paused.
-type PauseFlags struct {
+// pauseFlags name what is paused.
+type pauseFlags struct {
 	Namespace string `arg:"" help:"The namespace."`
 	Flow      string `help:"Only this flow."`
 	Account   string `help:"Only this account."`
-	OperatorFlags
+	operatorFlags
 }
 
-func (f PauseFlags) run(ctx context.Context, term *Terminal, call func(*control.Client, context.Context, control.PauseRequest) (*control.Pauses, error), changed, unchanged string) error {
+func (f pauseFlags) run(ctx context.Context, term *Terminal, call func(*control.Client, context.Context, control.PauseRequest) (*control.Pauses, error), changed, unchanged string) error {
 	request := control.PauseRequest{Pause: pipeline.Pause{Namespace: f.Namespace, Flow: f.Flow, Account: f.Account}}
-	_, err := ask(ctx, term, f.OperatorFlags, call, request, func(out io.Writer, reply *control.Pauses) {
+	_, err := ask(ctx, term, f.operatorFlags, call, request, func(out io.Writer, reply *control.Pauses) {
 		if reply.Changed {
 			fmt.Fprintln(out, changed)
 		} else {
@@ -41,7 +41,7 @@ func showPauses(out io.Writer, pauses []pipeline.Pause) {
 	}
 }
 
-type pauseCommand struct{ PauseFlags }
+type pauseCommand struct{ pauseFlags }
 
 func (*pauseCommand) Help() string {
 	return `Runs in flight go on to their end. Webhooks are still accepted, and their events wait.
@@ -56,7 +56,7 @@ func (c *pauseCommand) Run(ctx context.Context, term *Terminal) error {
 	return c.run(ctx, term, (*control.Client).Pause, "Paused.", "That was paused already.")
 }
 
-type resumeCommand struct{ PauseFlags }
+type resumeCommand struct{ pauseFlags }
 
 func (*resumeCommand) Help() string {
 	return `It lifts the pause that has exactly these flags.

@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/app"
 )
 
-// ProcessFlags are those of every long-running program.
-type ProcessFlags struct {
+// processFlags are those of every long-running program.
+type processFlags struct {
 	NATS      string     `name:"nats" env:"SLUICE_NATS" placeholder:"URL" help:"NATS server, or several with commas."`
 	Data      string     `env:"SLUICE_DATA" default:"${data}" placeholder:"DIR" help:"This process's files, locked while it runs (default: ${default})."`
 	Admin     string     `env:"SLUICE_ADMIN" default:"${admin}" placeholder:"ADDR" help:"Serves /healthz, /readyz, /metrics and the console (default: ${default})."`
@@ -22,29 +22,29 @@ type ProcessFlags struct {
 	LogFormat string     `env:"SLUICE_LOG_FORMAT" default:"text" enum:"text,json" placeholder:"FORMAT" help:"text or json (default: ${default})."`
 }
 
-// IngestFlags are those of a program that takes webhooks.
-type IngestFlags struct {
+// ingestFlags are those of a program that takes webhooks.
+type ingestFlags struct {
 	Listen    string `env:"SLUICE_LISTEN" default:"${listen}" placeholder:"ADDR" help:"Serves POST /hooks/<namespace> (default: ${default})."`
 	PublicURL string `name:"public-url" env:"SLUICE_PUBLIC_URL" placeholder:"URL" help:"The address that vendors call, without /hooks/, for schemes that sign it."`
 }
 
 // Validate is called by kong.
-func (f IngestFlags) Validate() error { return app.CheckPublicURL(f.PublicURL) }
+func (f ingestFlags) Validate() error { return app.CheckPublicURL(f.PublicURL) }
 
-// RunFlags are those of a program that runs or invokes flows.
-type RunFlags struct {
+// runFlags are those of a program that runs or invokes flows.
+type runFlags struct {
 	Concurrency uint16 `env:"SLUICE_CONCURRENCY" placeholder:"N" help:"The most flow runs at a time in this process (default: 1024)."`
 }
 
-// RoleFlags are those of a program that plays one role.
-type RoleFlags struct {
-	ProcessFlags
+// roleFlags are those of a program that plays one role.
+type roleFlags struct {
+	processFlags
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
 type ingestCommand struct {
-	RoleFlags
-	IngestFlags
+	roleFlags
+	ingestFlags
 }
 
 func (c *ingestCommand) Run(ctx context.Context, term *Terminal) error {
@@ -52,8 +52,8 @@ func (c *ingestCommand) Run(ctx context.Context, term *Terminal) error {
 }
 
 type dispatchCommand struct {
-	RoleFlags
-	RunFlags
+	roleFlags
+	runFlags
 }
 
 func (c *dispatchCommand) Run(ctx context.Context, term *Terminal) error {
@@ -61,15 +61,15 @@ func (c *dispatchCommand) Run(ctx context.Context, term *Terminal) error {
 }
 
 type flowrunnerCommand struct {
-	RoleFlags
-	RunFlags
+	roleFlags
+	runFlags
 }
 
 func (c *flowrunnerCommand) Run(ctx context.Context, term *Terminal) error {
 	return c.play(ctx, term, app.Config{Roles: app.Roles{Flowrunner: true}, Concurrency: int(c.Concurrency)})
 }
 
-func (f RoleFlags) play(ctx context.Context, term *Terminal, cfg app.Config) error {
+func (f roleFlags) play(ctx context.Context, term *Terminal, cfg app.Config) error {
 	if f.NATS = cmp.Or(f.NATS, os.Getenv("NATS_URL")); f.NATS == "" {
 		return errors.New("name a NATS server with --nats or NATS_URL; `sluice up` needs none")
 	}
@@ -82,7 +82,7 @@ func (f RoleFlags) play(ctx context.Context, term *Terminal, cfg app.Config) err
 }
 
 // run runs a process until ctx ends.
-func (f ProcessFlags) run(ctx context.Context, term *Terminal, cfg app.Config, started func(*app.App, *slog.Logger)) error {
+func (f processFlags) run(ctx context.Context, term *Terminal, cfg app.Config, started func(*app.App, *slog.Logger)) error {
 	options := &slog.HandlerOptions{Level: f.LogLevel}
 	if cfg.Log = slog.New(slog.NewTextHandler(term.Err, options)); f.LogFormat == "json" {
 		cfg.Log = slog.New(slog.NewJSONHandler(term.Err, options))

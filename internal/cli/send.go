@@ -28,7 +28,7 @@ type sendCommand struct {
 	PublicURL string   `name:"public-url" env:"SLUICE_PUBLIC_URL" placeholder:"URL" help:"Sluice's own --public-url, for schemes that sign it."`
 	Packs     string   `env:"SLUICE_PACKS" default:"${packs}" placeholder:"DIR" help:"The folder of packs (default: ${default})."`
 	Print     bool     `help:"Print the request for 'sluice pack try', and send nothing."`
-	SecretFlags
+	secretFlags
 }
 
 func (*sendCommand) Help() string {

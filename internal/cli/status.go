@@ -15,7 +15,7 @@ import (
 type statusCommand struct {
 	Namespace string `arg:"" optional:"" help:"Only this namespace."`
 	Account   string `help:"List only this account."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*statusCommand) Help() string {
@@ -28,7 +28,7 @@ Examples:
 }
 
 func (c *statusCommand) Run(ctx context.Context, term *Terminal) error {
-	status, err := ask(ctx, term, c.OperatorFlags, (*control.Client).Status, control.StatusRequest{Namespace: c.Namespace, Account: c.Account}, showStatus)
+	status, err := ask(ctx, term, c.operatorFlags, (*control.Client).Status, control.StatusRequest{Namespace: c.Namespace, Account: c.Account}, showStatus)
 	if err == nil && c.Namespace != "" && len(status.Namespaces) == 0 {
 		return fmt.Errorf("nothing is known of namespace %s", c.Namespace)
 	}
@@ -122,7 +122,7 @@ func showTrouble(out io.Writer, status *control.Status) {
 	}
 }
 
-type doctorCommand struct{ OperatorFlags }
+type doctorCommand struct{ operatorFlags }
 
 func (*doctorCommand) Help() string {
 	return `It exits with 1 if a check fails, and with 0 if there are only warnings.

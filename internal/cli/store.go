@@ -10,15 +10,15 @@ import (
 	"github.com/sluice/sluice/streams"
 )
 
-// StoreFlags shape the store. One that is not given keeps what the store has.
-type StoreFlags struct {
+// storeFlags shape the store. One that is not given keeps what the store has.
+type storeFlags struct {
 	Retain     time.Duration `group:"Store" env:"SLUICE_RETAIN" help:"How long finished events are kept, room permitting (default: 168h)."`
 	MaxStore   byteSize      `group:"Store" env:"SLUICE_MAX_STORE" placeholder:"SIZE" help:"About how much disk the store may take (default: 10GiB)."`
 	Partitions int           `group:"Store" env:"SLUICE_PARTITIONS" placeholder:"N" help:"The most dispatchers that can share the work; fixed when the store is made (default: 12)."`
 	Replicas   int           `group:"Store" env:"SLUICE_REPLICAS" placeholder:"N" help:"Copies of each stream (default: 3 on a cluster, else 1)."`
 }
 
-func (f StoreFlags) layout() streams.Layout {
+func (f storeFlags) layout() streams.Layout {
 	return streams.Layout{Retain: f.Retain, MaxStore: int64(f.MaxStore), Partitions: f.Partitions, Replicas: f.Replicas}
 }
 

@@ -27,10 +27,10 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 type tailCommand struct {
 	Namespace string `arg:"" optional:"" help:"Only this namespace."`
-	ScopeFlags
+	scopeFlags
 	Flow    string `group:"Filters" help:"Only this flow."`
 	Outcome string `group:"Filters" help:"Only done, retrying, waiting, dead, unrouted, discarded or refused."`
-	OperatorFlags
+	operatorFlags
 }
 
 func (*tailCommand) Help() string {

@@ -12,11 +12,11 @@ import (
 
 type upCommand struct {
 	Packs string `env:"SLUICE_PACKS" default:"${packs}" placeholder:"DIR" help:"The folder of packs, applied again whenever it changes (default: ${default})."`
-	IngestFlags
-	ProcessFlags
+	ingestFlags
+	processFlags
 	NATSListen string `name:"nats-listen" env:"SLUICE_NATS_LISTEN" default:"${natsListen}" placeholder:"ADDR" help:"The embedded NATS server, used unless --nats is given (default: ${default})."`
-	RunFlags
-	StoreFlags
+	runFlags
+	storeFlags
 }
 
 func (*upCommand) Help() string {

@@ -38,9 +38,9 @@ type Entry struct {
 	Error      string           `json:"error,omitempty"`
 }
 
-// A Feed collects entries for those who watch, and costs one atomic load while
+// A feed collects entries for those who watch, and costs one atomic load while
 // nobody does. The zero value is ready.
-type Feed struct {
+type feed struct {
 	active atomic.Bool
 
 	mu      sync.Mutex
@@ -56,7 +56,7 @@ type watch struct {
 
 // Read returns what a watch has collected since it was last read, and how many
 // entries it had no room for. It collects those that wants takes from now on.
-func (f *Feed) Read(id string, wants func(Entry) bool, now time.Time) (entries []Entry, dropped int) {
+func (f *feed) Read(id string, wants func(Entry) bool, now time.Time) (entries []Entry, dropped int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.expire(now)
@@ -75,14 +75,14 @@ func (f *Feed) Read(id string, wants func(Entry) bool, now time.Time) (entries [
 	return entries, dropped
 }
 
-func (f *Feed) watched() bool { return f.active.Load() }
+func (f *feed) watched() bool { return f.active.Load() }
 
-func (f *Feed) expire(now time.Time) {
+func (f *feed) expire(now time.Time) {
 	maps.DeleteFunc(f.watches, func(_ string, w *watch) bool { return now.After(w.until) })
 	f.active.Store(len(f.watches) > 0)
 }
 
-func (f *Feed) offer(e Entry, cause error) {
+func (f *feed) offer(e Entry, cause error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.expire(e.At)

@@ -94,9 +94,9 @@ type Snapshot struct {
 	Calls    []Row[CallKey]     `json:"calls"`
 }
 
-// Stats is one process's counts and [Feed]. It is safe for concurrent use.
+// Stats is one process's counts and feed. It is safe for concurrent use.
 type Stats struct {
-	Feed
+	feed
 	webhooks *counter[WebhookKey]
 	accepted *counter[NamespaceKey]
 	tries    *counter[TryKey]
