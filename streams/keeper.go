@@ -91,8 +91,8 @@ func (k *keeper) checkpoint(ctx context.Context, c *checkpoint) error {
 	if todo.stored != nil {
 		close(todo.stored)
 	}
-	if todo.claimed != nil {
-		_ = todo.claimed.Ack() // the journal is what counts; a lost ack only makes the follower start anew
+	if todo.delivered != nil {
+		_ = todo.delivered.Ack() // the journal is what counts; a lost ack only makes the follower start anew
 	}
 
 	k.index(ctx, c, todo.index)
@@ -136,7 +136,7 @@ func (k *keeper) collect(c *checkpoint) (todo pending, due bool) {
 	for _, f := range todo.finished {
 		c.Finished = append(c.Finished, f.id)
 	}
-	return todo, c.Released || todo.claimed != nil || todo.stored != nil || len(c.Parked)+len(c.Finished)+len(todo.notes.Notes)+len(todo.notes.SyncStates) > 0
+	return todo, c.Released || todo.stored != nil || len(todo.index)+len(c.Parked)+len(c.Finished)+len(todo.notes.Notes)+len(todo.notes.SyncStates) > 0
 }
 
 func (k *keeper) park(c *checkpoint, item *pipeline.WorkItem, e entry) {

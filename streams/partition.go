@@ -1,26 +1,22 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/pipeline"
 )
 
-const (
-	maxClaim      = 512
-	maxClaimBytes = 4 << 20
-	// itemOverhead is what a WorkItem counts for in its namespace's share,
-	// beyond its bytes. It makes the share bound memory as well as disk.
-	itemOverhead = 512
-)
+// itemOverhead is what a WorkItem counts for in its namespace's share, beyond
+// its bytes. It makes the share bound memory as well as disk.
+const itemOverhead = 512
 
 // A Partition is the [pipeline.WorkItemService] of one partition.
 //
-// A claim is a delivery by the partition's durable consumer, and lasts for its
+// A claim is an event from the partition's [feed], and lasts for its consumer's
 // AckWait. Several times a second a checkpoint stores the outcomes, parks the
 // WorkItems that are still unfinished and acknowledges the deliveries. From
 // then on the holder's [Lease], which is as long, covers them. So waiting work
@@ -32,7 +28,7 @@ type Partition struct {
 
 	// These belong to Claim.
 	restored []*pipeline.WorkItem
-	follower *follower
+	feed     *feed
 
 	// ctx ends when the partition is lost or closed.
 	ctx     context.Context //nolint:containedctx // it outlives each call
@@ -59,13 +55,14 @@ type entry struct {
 
 // pending is what the next checkpoint must store.
 type pending struct {
-	changed  []*pipeline.WorkItem
-	finished []finishedItem
-	notes    notebook
-	letters  []failure
-	index    []indexEntry
-	claimed  *delivery     // the latest, to be acknowledged
-	stored   chan struct{} // closed when it is all on disk; nil if nobody waits
+	changed     []*pipeline.WorkItem
+	finished    []finishedItem
+	notes       notebook
+	letters     []failure
+	letterBytes int
+	index       []indexEntry  // of the events that were claimed
+	delivered   *delivery     // the latest, to be acknowledged
+	stored      chan struct{} // closed when it is all on disk; nil if nobody waits
 }
 
 type finishedItem struct {
@@ -110,6 +107,7 @@ func (s *Store) OpenPartition(ctx context.Context, lease *Lease) (*Partition, er
 		return nil, err
 	}
 
+	p.feed = s.newFeed(lease, p.cursor)
 	p.ctx, p.close = context.WithCancelCause(ctx)
 	go func() {
 		defer close(p.stopped)
@@ -124,9 +122,7 @@ func (p *Partition) subject(prefix string) string { return partitionSubject(pref
 func (p *Partition) Close() {
 	p.close(nil)
 	<-p.stopped
-	if p.follower != nil {
-		p.follower.stop()
-	}
+	p.feed.stop()
 }
 
 // Interrupted implements [pipeline.WorkItemService].
@@ -138,25 +134,9 @@ func (p *Partition) Claim(ctx context.Context, plan pipeline.Planner) ([]*pipeli
 		p.restored = nil
 		return restored, nil
 	}
-	d, err := p.nextDelivery(ctx)
+	events, delivered, err := p.feed.next(ctx, p.ctx)
 	if err != nil {
 		return nil, err
-	}
-	var events []pipeline.Event
-	var last delivery
-	for size, more := 0, true; more; {
-		data, err := p.store.body(ctx, d.Headers(), d.Data())
-		if errors.Is(err, errBlobLost) {
-			data, err = lostEvent("", err)
-		}
-		if err != nil {
-			return nil, err
-		}
-		events, last = append(events, pipeline.Event{Sequence: d.sequence, Data: data}), d
-		if size += len(data); len(events) == maxClaim || size > maxClaimBytes {
-			break
-		}
-		d, more = p.follower.poll()
 	}
 	items, err := plan(ctx, events)
 	if err != nil {
@@ -165,7 +145,7 @@ func (p *Partition) Claim(ctx context.Context, plan pipeline.Planner) ([]*pipeli
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.cursor, p.pending.claimed = last.sequence, &last
+	p.cursor, p.pending.delivered = events[len(events)-1].Sequence, cmp.Or(delivered, p.pending.delivered)
 	for _, item := range items {
 		p.add(item, entry{changed: true})
 	}
@@ -174,35 +154,6 @@ func (p *Partition) Claim(ctx context.Context, plan pipeline.Planner) ([]*pipeli
 		p.pending.index = append(p.pending.index, indexEntry{fingerprint(e.Object), e.Sequence, e.Arrival})
 	}
 	return items, nil
-}
-
-// nextDelivery follows the consumer, and anew whenever that breaks.
-func (p *Partition) nextDelivery(ctx context.Context) (delivery, error) {
-	for {
-		var d delivery
-		err := p.lease.check()
-		if err != nil {
-			return d, err
-		}
-		if p.follower == nil {
-			// Claim alone writes the cursor, so it may read it unlocked.
-			p.follower, err = p.store.follow(p.ctx, eventsStream, fmt.Sprint("partition-", p.lease.Unit), p.subject(eventPrefix), p.cursor+1)
-		}
-		if err == nil {
-			if d, err = p.follower.next(ctx); err == nil {
-				return d, nil
-			}
-			p.follower.stop()
-			p.follower = nil
-		}
-		if p.ctx.Err() != nil {
-			return d, context.Cause(p.ctx)
-		}
-		if !sleep(ctx, retryPause) {
-			return d, context.Cause(ctx)
-		}
-		p.store.log.Debug("following a partition anew", "partition", p.lease.Unit, "error", err)
-	}
 }
 
 func (p *Partition) add(item *pipeline.WorkItem, e entry) {
@@ -251,106 +202,6 @@ func (p *Partition) keptAt(item *pipeline.WorkItem) uint64 {
 	return p.live[item].kept
 }
 
-// Renew implements [pipeline.WorkItemService].
-func (p *Partition) Renew(ctx context.Context, item *pipeline.WorkItem, state *pipeline.State) error {
-	if state != nil {
-		p.Retry(item, state)
-		if err := p.Flush(ctx); err != nil {
-			return err
-		}
-	}
-	if p.ctx.Err() != nil {
-		return context.Cause(p.ctx)
-	}
-	return p.lease.check()
-}
-
-// Flush returns once all that has happened in the partition is stored.
-func (p *Partition) Flush(ctx context.Context) error {
-	p.mu.Lock()
-	if p.pending.stored == nil {
-		p.pending.stored = make(chan struct{})
-	}
-	stored := p.pending.stored
-	p.mu.Unlock()
-	notify(p.hurry)
-	select {
-	case <-stored:
-		return nil
-	case <-p.ctx.Done():
-		return context.Cause(p.ctx)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// Retry implements [pipeline.WorkItemService].
-func (p *Partition) Retry(item *pipeline.WorkItem, state *pipeline.State) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.change(item, func(e *entry) { e.state = state })
-}
-
-// change edits item's entry, and reports false if it is finished.
-func (p *Partition) change(item *pipeline.WorkItem, edit func(*entry)) bool {
-	e, live := p.live[item]
-	if !live {
-		return false
-	}
-	before := e.size(item)
-	edit(&e)
-	p.backlog[item.Class.Value().Namespace] += e.size(item) - before
-	if !e.changed {
-		e.changed = true
-		p.pending.changed = append(p.pending.changed, item)
-	}
-	p.live[item] = e
-	return true
-}
-
-// Complete implements [pipeline.WorkItemService].
-func (p *Partition) Complete(items []*pipeline.WorkItem, note *pipeline.Note) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.finish(items)
-	if note != nil {
-		p.pending.notes.Notes = append(p.pending.notes.Notes, note)
-	}
-}
-
-// Fail implements [pipeline.WorkItemService].
-func (p *Partition) Fail(items []*pipeline.WorkItem, letter *pipeline.DeadLetter) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.finish(items)
-	p.pending.notes.Notes = append(p.pending.notes.Notes, noteOf(items, letter))
-	p.pending.letters = append(p.pending.letters, failure{idOf(items[0]), letter})
-}
-
-func (p *Partition) finish(items []*pipeline.WorkItem) {
-	for _, item := range items {
-		e, live := p.live[item]
-		if !live {
-			continue
-		}
-		delete(p.live, item)
-		namespace := item.Class.Value().Namespace
-		if p.backlog[namespace] -= e.size(item); p.backlog[namespace] == 0 {
-			delete(p.backlog, namespace)
-		}
-		if e.parked || e.kept != 0 {
-			p.pending.finished = append(p.pending.finished, finishedItem{idOf(item), e})
-		}
-	}
-}
-
-// WriteSyncState implements [pipeline.WorkItemService].
-func (p *Partition) WriteSyncState(state *pipeline.SyncState) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.pending.notes.SyncStates = append(p.pending.notes.SyncStates, state)
-}
-
 // Release implements [pipeline.WorkItemService].
 func (p *Partition) Release(context.Context) error {
 	close(p.release)
@@ -359,15 +210,4 @@ func (p *Partition) Release(context.Context) error {
 		return err
 	}
 	return nil
-}
-
-// retryPause separates tries of an exchange with the server.
-const retryPause = 100 * time.Millisecond
-
-// notify signals a channel of capacity 1, unless it is signalled already.
-func notify(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }

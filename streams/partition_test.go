@@ -197,3 +197,19 @@ func TestAnEventWhoseBlobIsLostHoldsUpNothing(t *testing.T) {
 		t.Errorf("got %+v", lost)
 	}
 }
+
+func TestRunsWaitWhileTooManyLettersAreNotYetStored(t *testing.T) {
+	s := newStore(t, Layout{})
+	storeEvents(t, s, 2, 10)
+	p := hold(t, s)
+	items := claim(t, p, 2)
+	large := *items[0]
+	large.Size = maxPendingLetters + 1
+	p.Fail([]*pipeline.WorkItem{&large}, letterOf("a"))
+	if err := p.Renew(t.Context(), items[1], nil); err != nil {
+		t.Fatal(err)
+	}
+	if stored := stateOf(t, s, dlqStream).Msgs; stored != 1 {
+		t.Errorf("a run began with %d of 1 letters stored", stored)
+	}
+}

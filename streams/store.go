@@ -41,6 +41,7 @@ type Store struct {
 	blobs, transit                objectStore
 
 	latestDirective atomic.Pointer[directive]
+	shortcut        shortcut
 }
 
 // Open opens the store that [Create] made, or returns [ErrNoStore].
@@ -183,14 +184,4 @@ func isAPIError(err error, code jetstream.ErrorCode) bool {
 // isConflict reports whether a compare-and-swap lost.
 func isConflict(err error) bool {
 	return isAPIError(err, codeWrongLastR1) || isAPIError(err, codeWrongLastRaft)
-}
-
-// sleep waits for d, and reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

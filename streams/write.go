@@ -43,10 +43,12 @@ func (s *Store) publishBatch(ctx context.Context, stream string, batch []*nats.M
 	// yet be lost. A single message is told to try again.
 	alone := s.Conn().ConnectedClusterName() == ""
 	if alone && len(batch) > 1 && len(batch) < minAtomicBatch {
+		s.wrote(stream, batch, 0)
 		return s.publishFast(ctx, batch)
 	}
 	// One known id refuses an atomic batch whole.
-	_, err := s.publishWhole(ctx, stream, batch)
+	last, err := s.publishWhole(ctx, stream, batch)
+	s.wrote(stream, batch, last)
 	switch {
 	case !isAPIError(err, jetstreamext.JSErrCodeBatchPublishDuplicateMsgID):
 		return err
@@ -57,6 +59,17 @@ func (s *Store) publishBatch(ctx context.Context, stream string, batch []*nats.M
 		return err
 	}
 	return s.publishBatch(ctx, stream, batch[len(batch)/2:])
+}
+
+// wrote tells the shortcut of a batch, whose last sequence is 0 if it is not known.
+func (s *Store) wrote(stream string, batch []*nats.Msg, last uint64) {
+	switch {
+	case stream != eventsStream:
+	case last == 0 || len(batch) == 1: // which may have been dropped as a repeat
+		s.shortcut.close()
+	default:
+		s.shortcut.pass(batch, last)
+	}
 }
 
 // batches cuts messages into runs that fit a batch. One that needs a blob is
