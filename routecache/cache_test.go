@@ -23,10 +23,11 @@ credentials:
   CRM-API: {baseUrl: "https://api.crm.example", bearer: TOKEN, limits: {read: [250000/24h, 100/10s]}}
 routes:
   - {match: "contact.*", flow: vip, when: payload.vip == true}
-  - {match: "contact.*", flow: sync, coalesce: 1s, retry: {attempts: 3}, also: [{flow: vip, ordered: false}]}
+  - {match: "contact.*", flow: sync, coalesce: 1s, retry: {attempts: 3}, also: [{flow: audit, ordered: false}]}
   - {match: "*", flow: vip}
 flows:
   vip: {external: true}
+  audit: {external: true}
   sync: {external: true}
 `
 

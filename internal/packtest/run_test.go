@@ -28,8 +28,11 @@ reads:
   contact: {credential: api, http: {path: "/contacts/{!id}"}}
 routes:
   - {match: changed, when: payload.echo != true, flow: sync, also: [{flow: tell}]}
-  - {match: gone, flow: tell}
+  - {match: gone, flow: forget}
 flows:
+  forget:
+    steps:
+      - publish: {subject: "contacts.{!event.sourceId}", json: {deleted: true}}
   sync:
     steps:
       - name: saved

@@ -133,6 +133,7 @@ func TestMistakesNameTheirCause(t *testing.T) {
 	const head, from = "namespace: n\n", `from: "header:S"`
 	const unsigned = head + "signature: none\n"
 	const flow = "flows: {f: {external: true}}\n"
+	const flows = "flows: {f: {external: true}, g: {external: true}}\n"
 	bomb := "x-0: &a0 [a, a, a, a, a, a, a, a]\n"
 	for i := range 20 {
 		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
@@ -161,6 +162,8 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{unsigned + "status: 302", "from 200 to 299"},
 		{unsigned + "envelope: {eventKind: {from: .a, pattern: '('}}", "eventKind.pattern"},
 		{unsigned + flow + "routes: [{match: a, flow: f, also: [{flow: f}]}]", "already feeds"},
+		{unsigned + flows + "routes: [{match: a, flow: f}, {match: b, flow: g, also: [{flow: f}]}]", `routes[1].also[0].flow: "f" is also the flow of routes[0]`},
+		{unsigned + flows + "routes: [{match: b, flow: g, also: [{flow: f}]}, {match: a, flow: f}]", "put it under flow in every route"},
 		{unsigned + flow + "routes: [{match: a, flow: f, coalesce: 1s, ordered: false}]", "ordered: false"},
 		{unsigned + flow + "routes: [{match: a, flow: f, retry: {attempts: 1.5}}]", "whole number"},
 		{unsigned + "vars: {HOST: a}\nx-a: ${HOTS}", `did you mean "HOST"`},

@@ -40,9 +40,13 @@ func checkRoutes(c checker, routes []Route) {
 		c.failf("a pack may have %d routes at most", maxRoutes)
 		return
 	}
+	ownedBy := map[string]int{}
+	for i, route := range slices.Backward(routes) {
+		ownedBy[route.Flow] = i
+	}
 	var earlier Patterns
 	for i, route := range routes {
-		route.check(c.at(i))
+		route.check(c.at(i), ownedBy)
 		// A pattern that matches another pattern's text matches all that it does.
 		covers := slices.DeleteFunc(earlier.Matching(route.Match), func(j int) bool { return routes[j].When != "" })
 		if earlier.Add(route.Match); len(covers) > 0 && route.Match != "" {
@@ -52,7 +56,8 @@ func checkRoutes(c checker, routes []Route) {
 	}
 }
 
-func (r Route) check(c checker) {
+// check takes, for each flow that is a route's own, the first such route.
+func (r Route) check(c checker, ownedBy map[string]int) {
 	if r.Match == "" {
 		c.at("match").failf(`is required; "*" matches every kind`)
 	}
@@ -62,6 +67,10 @@ func (r Route) check(c checker) {
 		also.check(c.at("also", i))
 		if fed[also.Flow] {
 			c.at("also", i, "flow").failf("this route already feeds %q", also.Flow)
+		} else if owner, ok := ownedBy[also.Flow]; ok && also.Flow != "" {
+			// Routes' own flows share one order, and each further flow has another.
+			c.at("also", i, "flow").failf("%q is also the flow of routes[%d], so an object's events could reach it out of order; "+
+				"put it under flow in every route or under also in every route, or give one of them a copy with another name", also.Flow, owner)
 		}
 		fed[also.Flow] = true
 	}
