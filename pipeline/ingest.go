@@ -172,7 +172,7 @@ func (i *Intake) Remap(e QueueEnvelope) []QueueEnvelope {
 		next.ObjectKind, next.SourceID, next.Account = m.ObjectKind, m.SourceID, cmp.Or(e.Account, m.Account)
 		next.Deletion, next.Unmapped, next.Fault = m.Deletion, m.Unmapped, m.Fault
 		if n > 0 {
-			next.ID = DigestOf(e.ID, m.SourceID).String()
+			next.ID = DigestOf(e.ID, m.ObjectKind, m.SourceID).String()
 		}
 		events = append(events, next)
 	}
