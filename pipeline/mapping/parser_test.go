@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
@@ -130,6 +131,21 @@ func TestABadItemDoesNotFailItsNeighbours(t *testing.T) {
 	}
 	if !slices.EqualFunc(events, want, matches) {
 		t.Errorf("got %.60v", events)
+	}
+}
+
+func TestAnIDThatIsNotUTF8IsAFault(t *testing.T) {
+	req := mapping.Request{URL: "https://h.test/hooks/n?bad=a%FF&good=%C3%A9", Header: http.Header{"X-Bad": {"a\xfe"}}, Body: []byte("{}")}
+	for _, tc := range []struct{ account, sourceID, want string }{
+		{`"query:good"`, `"query:good"`, ""},
+		{`"query:good"`, `"query:bad"`, "the sourceId is not valid UTF-8"},
+		{`"query:good"`, `{from: "query:bad", lower: true}`, "the sourceId is not valid UTF-8"},
+		{`"header:X-Bad"`, `"query:good"`, "the account is not valid UTF-8"},
+	} {
+		e := parse(t, fmt.Sprintf(`{eventKind: k, account: %s, rules: [{match: k, objectKind: c, sourceId: %s}]}`, tc.account, tc.sourceID), req)[0]
+		if e.Fault != tc.want || !utf8.ValidString(e.Account+e.SourceID) {
+			t.Errorf("%+v: got %q of %q with the fault %q", tc, e.SourceID, e.Account, e.Fault)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -116,6 +117,11 @@ func finish(e Event, failed error) Event {
 			// Its start is kept for the operator. Without an id, the event is no other's repeat.
 			*text, e.EventID = strings.ToValidUTF8((*text)[:MaxIDBytes], ""), ""
 			e.Fault = fmt.Sprintf("the %s is longer than the limit of %d bytes", names[i], MaxIDBytes)
+		} else if !utf8.ValidString(*text) {
+			// A header or a query may hold any bytes. JSON cannot, so the event
+			// would be stored as another object's than it was partitioned by.
+			*text, e.EventID = strings.ToValidUTF8(*text, "\uFFFD"), ""
+			e.Fault = fmt.Sprintf("the %s is not valid UTF-8", names[i])
 		}
 		size += len(*text)
 	}

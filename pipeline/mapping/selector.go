@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/pipeline/formula"
 	"github.com/sluice/sluice/pipeline/pack"
@@ -121,7 +122,7 @@ func (c *compiler) transform(s pack.Selector, from selector) selector {
 			}
 			text = groups[min(1, len(groups)-1)]
 		}
-		if s.Lower {
+		if s.Lower && utf8.ValidString(text) { // ToLower would hide the fault
 			text = strings.ToLower(text)
 		}
 		if s.Table != nil {
