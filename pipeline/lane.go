@@ -38,6 +38,7 @@ type lane struct {
 	activeBytes    int64
 
 	paused               bool
+	resumed              time.Time // limits in time run from here at the earliest
 	heldSince, heldUntil time.Time
 	heldLimit            time.Duration
 	trouble              string // the latest error or reason to wait

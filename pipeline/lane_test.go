@@ -162,6 +162,29 @@ func TestAHoldEndsInDeadLettersAtItsLimit(t *testing.T) {
 	}
 }
 
+func TestAPauseDoesNotCountTowardTheThreeDays(t *testing.T) {
+	for name, err := range map[string]error{
+		"a held account": &WaitError{Reason: "429", For: time.Hour, Shared: true, AtMost: 72 * time.Hour},
+		"a held object":  &WaitError{Reason: "403", For: time.Hour, AtMost: 72 * time.Hour},
+		"failures":       errDown,
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(r *rig) {
+				r.answer(func(*Invocation) error { return err })
+				r.send("a1", "b1")
+				r.worker.SetPauses([]Pause{{Namespace: "crm"}})
+				r.pass(96 * time.Hour)
+				r.worker.SetPauses(nil)
+				r.pass(71 * time.Hour)
+				r.want("dead 71 hours after the pause", r.memory.dead(), "[]")
+				r.worker.SetPauses(nil) // lifts nothing
+				r.pass(2 * time.Hour)
+				r.want("dead after 73", len(r.memory.dead()), "2")
+			})
+		})
+	}
+}
+
 func TestAHangingAccountLeavesSomeOfItsFlowsCap(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.specs["sync"] = FlowSpec{Concurrency: 10}

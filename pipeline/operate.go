@@ -20,13 +20,18 @@ func (k laneKey) pausedBy(pauses []Pause) bool {
 }
 
 // SetPauses replaces the pauses in force. Runs in flight go on to their end.
+// Where a pause is lifted, the limits on how long work may wait or fail start anew.
 func (w *Worker) SetPauses(pauses []Pause) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
 	w.pauses = pauses
 	for _, l := range w.lanes {
-		l.paused = l.pausedBy(pauses)
+		paused := l.pausedBy(pauses)
+		if l.paused && !paused {
+			l.resumed, l.heldSince = now, time.Time{}
+		}
+		l.paused = paused
 		w.feed(l, now)
 	}
 	w.pump(now)

@@ -160,7 +160,7 @@ func (w *Worker) retry(r *run, err error, now time.Time) Outcome {
 	early := r.early()
 	s.LastError, s.WaitingSince = errorText(err), time.Time{}
 	if !early {
-		if s.Attempts++; s.Attempts == 1 {
+		if s.Attempts++; s.Attempts == 1 || s.FailingSince.Before(r.lane.resumed) {
 			s.FailingSince = now
 		}
 		if r.retry.spent(s.Attempts, now.Sub(s.FailingSince)) {
@@ -182,7 +182,7 @@ func (w *Worker) wait(r *run, wait *WaitError, now time.Time) Outcome {
 		return w.complete(r, Done, "the object was deleted before its record could be read", now)
 	}
 	// Each limit has its own clock, which a wait with no limit does not restart.
-	if s.WaitingSince.IsZero() || wait.AtMost > 0 && s.WaitLimit != wait.AtMost {
+	if s.WaitingSince.IsZero() || s.WaitingSince.Before(l.resumed) || wait.AtMost > 0 && s.WaitLimit != wait.AtMost {
 		s.WaitingSince, s.WaitLimit = now, wait.AtMost
 	}
 	waited, longest := now.Sub(s.WaitingSince), maxWait

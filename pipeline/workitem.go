@@ -58,7 +58,8 @@ type Class struct {
 // State is what a WorkItem has been through. A value is never changed once it
 // is handed over.
 type State struct {
-	// Attempts counts the failures that spent the budget, since FailingSince.
+	// Attempts counts the failures that spent the budget. FailingSince is the
+	// first of them, or the first after a pause.
 	Attempts     int
 	FailingSince time.Time
 	LastError    string
