@@ -11,9 +11,14 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// deepSweepEvery is how often blobs are checked one by one, for messages that
-// were deleted from the middle of their stream.
-const deepSweepEvery = 30 * time.Second
+const (
+	// deepSweepEvery is how often blobs are checked one by one, for messages that
+	// were deleted from the middle of their stream, and chunks for their blobs.
+	deepSweepEvery = 30 * time.Second
+	// abandonedAfter is when a blob's writer has surely finished or given up,
+	// even if the servers' clocks differ.
+	abandonedAfter = 10 * blobTimeout
+)
 
 // A blobLedger is the janitor's list of blobs.
 type blobLedger struct {
@@ -25,6 +30,7 @@ type blobLedger struct {
 
 type blob struct {
 	name, stream string
+	chunks       string // their subject
 	size         int64
 	written      time.Time
 	// placed is false if the writer never learnt its message's sequence.
@@ -32,9 +38,9 @@ type blob struct {
 	sequence uint64
 }
 
-// sweep removes the blobs whose messages are gone.
-func (l *blobLedger) sweep(ctx context.Context) error {
-	if err := l.list(ctx); err != nil || len(l.blobs) == 0 {
+// sweep removes the blobs whose messages are gone, and the chunks that have no blob.
+func (l *blobLedger) sweep(ctx context.Context, serverTime time.Time) error {
+	if err := l.list(ctx); err != nil {
 		return err
 	}
 	deep := time.Now().After(l.nextDeep)
@@ -55,8 +61,42 @@ func (l *blobLedger) sweep(ctx context.Context) error {
 			return err
 		}
 	}
-	if l.blobs = kept; deep {
-		l.nextDeep = time.Now().Add(deepSweepEvery)
+	if l.blobs = kept; !deep {
+		return nil
+	}
+	l.nextDeep = time.Now().Add(deepSweepEvery)
+	return l.sweepChunks(ctx, serverTime.Add(-abandonedAfter))
+}
+
+// sweepChunks removes the chunks of writers that began before a time, and died
+// before they stored an info.
+func (l *blobLedger) sweepChunks(ctx context.Context, before time.Time) error {
+	orphans, err := l.store.blobs.chunkSubjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, b := range l.blobs {
+		delete(orphans, b.chunks)
+	}
+	for subject := range orphans {
+		if first, err := l.store.nextMessage(ctx, blobsStream, subject, 1); err != nil && !errors.Is(err, errNoMessage) {
+			return fmt.Errorf("read %s: %w", subject, err)
+		} else if err != nil || !first.Time.Before(before) {
+			delete(orphans, subject)
+		}
+	}
+	if len(orphans) == 0 {
+		return nil
+	}
+	// The list may be from a replica that is behind, so the leader has the last word.
+	l.listed = 0
+	if err := l.store.blobs.eachInfo(ctx, func(info *jetstream.ObjectInfo) { delete(orphans, l.store.blobs.chunkSubject(info)) }); err != nil {
+		return err
+	}
+	for subject := range orphans {
+		if err := l.store.purge(ctx, blobsStream, subject, math.MaxInt64); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -68,14 +108,17 @@ func (l *blobLedger) list(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, blobTimeout)
 	defer cancel()
-	objects, err := l.store.blobs.List(ctx)
+	objects, err := l.store.blobs.List(ctx, jetstream.ListObjectsShowDeleted())
 	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
 		return fmt.Errorf("list large bodies: %w", err)
 	}
 	l.blobs, l.listed = make([]blob, len(objects)), info.State.LastSeq
 	for i, o := range objects {
 		sequence, err := strconv.ParseUint(o.Metadata["sequence"], 10, 64)
-		l.blobs[i] = blob{o.Name, o.Metadata["stream"], int64(o.Size), o.ModTime, err == nil, sequence}
+		if o.Deleted { // its deletion was cut short
+			sequence, err = 0, nil
+		}
+		l.blobs[i] = blob{o.Name, o.Metadata["stream"], l.store.blobs.chunkSubject(o), int64(o.Size), o.ModTime, err == nil, sequence}
 	}
 	return nil
 }
@@ -89,7 +132,7 @@ func (l *blobLedger) wanted(ctx context.Context, b blob, stream *jetstream.Strea
 		if state.Msgs > 0 {
 			oldest = state.FirstTime
 		}
-		return oldest.Sub(b.written) < 10*blobTimeout, nil
+		return oldest.Sub(b.written) < abandonedAfter, nil
 	case b.sequence == 0 || b.sequence < state.FirstSeq:
 		return false, nil
 	case !deep || state.NumDeleted == 0:

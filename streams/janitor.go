@@ -86,7 +86,7 @@ func (j *janitor) round(ctx context.Context) error {
 	}
 	held, err := j.held(ctx, events.TimeStamp)
 	if err == nil && !held {
-		err = j.blobs.sweep(ctx)
+		err = j.blobs.sweep(ctx, events.TimeStamp)
 	}
 	if err != nil {
 		return err

@@ -74,7 +74,7 @@ func TestDeadLettersOutliveTheHistory(t *testing.T) {
 	p.Fail(items[:1], letterOf("small"))
 	p.Fail(items[1:], large)
 	eventually(t, "the history is gone", func() bool { return stateOf(t, s, eventsStream).Msgs == 0 })
-	if err := (&blobLedger{store: s}).sweep(t.Context()); err != nil {
+	if err := (&blobLedger{store: s}).sweep(t.Context(), time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	for i, want := range []string{"small", "large"} {

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 
@@ -59,7 +60,7 @@ func (o objectStore) put(ctx context.Context, meta jetstream.ObjectMeta, data []
 		err = o.describe(ctx, info)
 	}
 	if err != nil {
-		// No sweep finds chunks that have no info. If this fails, they only take room.
+		// If this fails, the chunks take room until they are swept or expire.
 		_ = o.store.purge(context.WithoutCancel(ctx), o.stream(), o.chunkSubject(info), math.MaxInt64)
 		return nil, err
 	}
@@ -74,6 +75,38 @@ func (o objectStore) describe(ctx context.Context, info *jetstream.ObjectInfo) e
 		_, err = o.store.publish(ctx, o.stream(), &nats.Msg{Subject: o.infoSubject(info.Name), Header: header, Data: data})
 	}
 	return err
+}
+
+// chunkSubjects counts the chunks on each subject, whether or not it has an info.
+func (o objectStore) chunkSubjects(ctx context.Context) (map[string]uint64, error) {
+	stream, err := o.store.js.Stream(ctx, o.stream())
+	if err != nil {
+		return nil, fmt.Errorf("look up %s: %w", o.stream(), err)
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter("$O."+o.bucket+".C.>"))
+	if err != nil {
+		return nil, fmt.Errorf("list the chunks of %s: %w", o.bucket, err)
+	}
+	return info.State.Subjects, nil
+}
+
+// eachInfo reads the infos from the leader, one by one. It misses none that is
+// replaced meanwhile, since the new one lies further on.
+func (o objectStore) eachInfo(ctx context.Context, visit func(*jetstream.ObjectInfo)) error {
+	for from := uint64(1); ; {
+		var info jetstream.ObjectInfo
+		m, err := o.store.nextMessage(ctx, o.stream(), "$O."+o.bucket+".M.>", from)
+		if errors.Is(err, errNoMessage) {
+			return nil
+		} else if err == nil {
+			err = json.Unmarshal(m.Data, &info)
+		}
+		if err != nil {
+			return fmt.Errorf("list the objects of %s: %w", o.bucket, err)
+		}
+		visit(&info)
+		from = m.Sequence + 1
+	}
 }
 
 // GetBytes asks for an object's chunks one by one. The client's own way is a

@@ -137,7 +137,7 @@ func TestBlobsLiveAsLongAsTheirMessages(t *testing.T) {
 		must(s.publish(ctx, eventsStream, &nats.Msg{Subject: eventPrefix + "0", Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: large}))
 	}
 	ledger := blobLedger{store: s}
-	if err := errors.Join(s.purge(ctx, eventsStream, "", 2), s.remove(ctx, eventsStream, 3), ledger.sweep(ctx)); err != nil {
+	if err := errors.Join(s.purge(ctx, eventsStream, "", 2), s.remove(ctx, eventsStream, 3), ledger.sweep(ctx, time.Now())); err != nil {
 		t.Fatal(err)
 	}
 	if got := ledger.bytesFrom(eventsStream, 0); got != 2*int64(len(large)) {
@@ -146,7 +146,7 @@ func TestBlobsLiveAsLongAsTheirMessages(t *testing.T) {
 	if !bytes.Equal(must(s.load(ctx, eventsStream, 2)), large) {
 		t.Error("the body changed")
 	}
-	if err := errors.Join(s.purge(ctx, eventsStream, "", 5), ledger.sweep(ctx)); err != nil {
+	if err := errors.Join(s.purge(ctx, eventsStream, "", 5), ledger.sweep(ctx, time.Now())); err != nil {
 		t.Fatal(err)
 	}
 	if got := stateOf(t, s, blobsStream).Msgs; got != 0 {
