@@ -18,6 +18,7 @@ type Space struct {
 	Events uint64    `json:"events"`
 	Oldest time.Time `json:"oldest,omitzero"`
 	// Inbox counts the frames and producers' messages that are not yet events.
+	// During an election it may count some that are.
 	Inbox uint64 `json:"inbox"`
 	// Faults names the streams that are nearly full or short of a replica.
 	Faults []string `json:"faults,omitempty"`
@@ -70,12 +71,22 @@ func faultsOf(info *jetstream.StreamInfo) (faults []string) {
 	return faults
 }
 
-// inboxMoved returns the sequence up to which the inbox is in the events stream.
+// inboxMovedWithin bounds the wait for a figure that [Store.Space] can do without.
+const inboxMovedWithin = time.Second
+
+// inboxMoved returns the sequence up to which the inbox is known to be in the
+// events stream. That is 0 while the consumer is being made or has no leader,
+// when a cluster may not answer for it at all.
 func (s *Store) inboxMoved(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, inboxMovedWithin)
+	defer cancel()
 	var reader jetstream.ConsumerInfo
 	err := s.callAPI(ctx, "CONSUMER.INFO."+inboxStream+"."+inboxConsumer, nil, &reader)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+	if errors.Is(err, jetstream.ErrConsumerNotFound) || IsOutage(err) {
 		return 0, nil
 	}
-	return reader.AckFloor.Stream, err
+	if err != nil {
+		return 0, fmt.Errorf("look up consumer %s: %w", inboxConsumer, err)
+	}
+	return reader.AckFloor.Stream, nil
 }
