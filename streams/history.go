@@ -3,7 +3,6 @@ package streams
 import (
 	"bytes"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -124,14 +123,4 @@ func (s *Store) eventIn(ctx context.Context, stream string, sequence uint64) (*S
 	}
 	e, err := pipeline.DecodeQueueEnvelope(body)
 	return &StoredEvent{sequence, m.Time, e}, err
-}
-
-// PartitionsOf returns the partitions of some objects, each once.
-func (l Layout) PartitionsOf(objects ...pipeline.Digest) []int {
-	partitions := make([]int, len(objects))
-	for i, object := range objects {
-		partitions[i] = l.PartitionOf(object)
-	}
-	slices.Sort(partitions)
-	return slices.Compact(partitions)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -103,6 +104,16 @@ func (l Layout) backlogBytes() int64 { return l.MaxStore - l.inboxBytes() - l.ev
 // PartitionOf returns the partition that holds an object's events.
 func (l Layout) PartitionOf(object pipeline.Digest) int {
 	return int(binary.BigEndian.Uint32(object[:])) % l.Partitions
+}
+
+// PartitionsOf returns the partitions of some objects, each once.
+func (l Layout) PartitionsOf(objects ...pipeline.Digest) []int {
+	partitions := make([]int, len(objects))
+	for i, object := range objects {
+		partitions[i] = l.PartitionOf(object)
+	}
+	slices.Sort(partitions)
+	return slices.Compact(partitions)
 }
 
 func partitionSubject(prefix string, partition int) string { return prefix + strconv.Itoa(partition) }
