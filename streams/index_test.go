@@ -2,6 +2,7 @@ package streams
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -44,7 +45,8 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 			p.Complete(items, nil)
 			claimed += len(items)
 		}
-		finish := p.Flush
+		// A checkpoint's page is written after it, and so before the next.
+		finish := func(ctx context.Context) error { return errors.Join(p.Flush(ctx), p.Flush(ctx)) }
 		if round%3 == 0 {
 			finish = p.Release
 		}

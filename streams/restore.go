@@ -33,7 +33,7 @@ func Restore(ctx context.Context, nc *nats.Conn, archive *zip.Reader, replicas i
 	names := m.Layout.allStreams()
 	for _, name := range names {
 		if _, err := js.Stream(ctx, name); err == nil {
-			return Contents{}, fmt.Errorf("this server already has %s: restore to one that has no Sluice streams", name)
+			return Contents{}, fmt.Errorf("the store already has %s: restore to a new data folder, or to a server with no Sluice streams", name)
 		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return Contents{}, openError(err)
 		}
