@@ -22,7 +22,7 @@ dist: build
 	mkdir -p dist/$(ARCHIVE)/bin
 	cp $(PROGRAMS:%=bin/%) dist/$(ARCHIVE)/bin
 	cp -R README.md CHANGELOG.md LICENSE docs deploy examples dist/$(ARCHIVE)
-	tar -C dist --exclude '*.go' --exclude node_modules --exclude deploy/secrets -czf dist/$(ARCHIVE).tar.gz $(ARCHIVE)
+	tar -C dist --exclude '*.go' --exclude node_modules --exclude deploy/secrets --exclude Dockerfile --exclude compose.yaml -czf dist/$(ARCHIVE).tar.gz $(ARCHIVE)
 	rm -rf dist/$(ARCHIVE)
 
 demo: build

@@ -92,7 +92,9 @@ func (c *restoreCommand) Run(ctx context.Context, term *Terminal) error {
 	defer archive.Close()
 	if c.NATS == "" {
 		server, err := app.ServeData(c.Data, quiet)
-		if err != nil {
+		if errors.Is(err, app.ErrDataInUse) {
+			return fmt.Errorf("%w %s: stop Sluice, and restore to a new folder", app.ErrDataInUse, c.Data)
+		} else if err != nil {
 			return err
 		}
 		defer server.Close()

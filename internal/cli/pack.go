@@ -77,10 +77,11 @@ func findPack(term *Terminal, name, dir string) (filedPack, error) {
 		}
 		return found[0], nil
 	}
-	known := packs.Names()
+	known, searched := packs.Names(), "the catalog"
 	if files, err := pack.Files(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return filedPack{}, err
 	} else if len(files) > 0 {
+		searched = dir + " or the catalog"
 		own, err := packPaths{files}.load(term)
 		if err != nil {
 			return filedPack{}, err
@@ -92,7 +93,7 @@ func findPack(term *Terminal, name, dir string) (filedPack, error) {
 		}
 	}
 	if _, ok := packs.Source(name); !ok {
-		return filedPack{}, fmt.Errorf("%q is neither a file nor a pack's name%s", name, yamldoc.Suggest(name, slices.Values(known)))
+		return filedPack{}, fmt.Errorf("%q is neither a pack's file nor a name in %s%s", name, searched, yamldoc.Suggest(name, slices.Values(known)))
 	}
 	p, err := pack.Parse(name, []byte("extends: "+name))
 	return filedPack{Pack: p}, err

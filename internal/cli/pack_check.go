@@ -104,6 +104,9 @@ func (c *packTestCommand) Run(ctx context.Context, term *Terminal) error {
 			}
 		}
 	}
+	if ran == 0 && c.Case != "" {
+		return fmt.Errorf("no case has %q in its name", c.Case)
+	}
 	fmt.Fprintf(term.Out, "%s, %d failed\n", counted(ran, "case"), failed)
 	if failed > 0 || ran == 0 {
 		return errReported

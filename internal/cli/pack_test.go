@@ -84,7 +84,7 @@ func TestCheckAndTest(t *testing.T) {
 	a.run("", "init custom --namespace crm", 0)
 	a.run("", "pack check", 0, "packs/crm.yaml: ok", "not set here: WEBHOOK_SECRET_CRM")
 	a.run("", "pack test", 0, "2 cases, 0 failed")
-	a.run("", "pack test --case nothing", 1, "0 cases")
+	a.run("", "pack test --case nothing", 1, "no case has")
 
 	a.edit("packs/crm.yaml", "sourceId: .data.id}", "sourceId: id}")
 	a.run("", "pack check", 0, `rules[1].sourceId is fixed text`)

@@ -68,5 +68,5 @@ Examples:
 }
 
 func (c *resumeCommand) Run(ctx context.Context, term *Terminal) error {
-	return c.run(ctx, term, (*control.Client).Resume, "Resumed.", "There was no such pause.")
+	return c.run(ctx, term, (*control.Client).Resume, "Resumed.", "That was not paused.")
 }

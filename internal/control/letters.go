@@ -150,6 +150,12 @@ func (s *Service) letterJob(operation string, r DiscardRequest, work func(contex
 		if err := s.selectLetters(ctx, r.LetterFilter, func(info *streams.LetterInfo) { infos = append(infos, *info) }); err != nil {
 			return err
 		}
+		if len(infos) == 0 && r.Namespace != "" {
+			// A mistyped namespace must not pass for one that has no letters.
+			if _, err := s.installed(ctx, r.Namespace); err != nil {
+				return err
+			}
+		}
 		if selected := len(infos); !r.DryRun {
 			var free func()
 			infos, free = s.busy.take(infos)

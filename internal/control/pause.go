@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/sluice/sluice/pipeline"
@@ -8,23 +9,42 @@ import (
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-// pause refuses what no pack declares, so that a slip does not pass for a pause.
 func (s *Service) pause(ctx context.Context, r PauseRequest) (*Pauses, error) {
-	installed, err := s.installed(ctx, r.Namespace)
-	if err != nil {
+	if err := s.checkPause(ctx, r.Pause); err != nil {
 		return nil, err
-	}
-	if _, declared := installed.Flows[r.Flow]; r.Flow != "" && !declared {
-		return nil, notFound("%s has no flow %q", r.Namespace, r.Flow)
-	}
-	if len(r.Account) > mapping.MaxIDBytes {
-		return nil, notFound("no account is longer than %d bytes", mapping.MaxIDBytes)
 	}
 	return s.setPaused(ctx, r.Pause, true)
 }
 
+// resume may be repeated, but a slip must not pass for work that goes on again.
 func (s *Service) resume(ctx context.Context, r PauseRequest) (*Pauses, error) {
-	return s.setPaused(ctx, r.Pause, false)
+	reply, err := s.setPaused(ctx, r.Pause, false)
+	if err != nil || reply.Changed {
+		return reply, err
+	}
+	overlap := func(a, b string) bool { return a == b || a == "" || b == "" }
+	for _, p := range reply.Pauses {
+		if p.Namespace == r.Namespace && overlap(p.Flow, r.Flow) && overlap(p.Account, r.Account) {
+			return nil, notFound("%s is paused for flow %s and account %s; name that pause exactly to lift it",
+				p.Namespace, cmp.Or(p.Flow, "(all)"), cmp.Or(p.Account, "(all)"))
+		}
+	}
+	return reply, s.checkPause(ctx, r.Pause)
+}
+
+// checkPause refuses what no pack declares.
+func (s *Service) checkPause(ctx context.Context, p pipeline.Pause) error {
+	installed, err := s.installed(ctx, p.Namespace)
+	if err != nil {
+		return err
+	}
+	if _, declared := installed.Flows[p.Flow]; p.Flow != "" && !declared {
+		return notFound("%s has no flow %q", p.Namespace, p.Flow)
+	}
+	if len(p.Account) > mapping.MaxIDBytes {
+		return notFound("no account is longer than %d bytes", mapping.MaxIDBytes)
+	}
+	return nil
 }
 
 func (s *Service) setPaused(ctx context.Context, pause pipeline.Pause, paused bool) (*Pauses, error) {

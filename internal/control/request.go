@@ -214,7 +214,7 @@ type DiscardRequest struct {
 
 func (r DiscardRequest) check() error {
 	if r.Namespace == "" && r.Cause == "" && r.Sequences == nil && !r.All {
-		return errors.New("say which dead letters: give a namespace, a cause or sequences, or all")
+		return errors.New("say which dead letters: give a namespace, a cause (--cause), their sequences (--letter), or all (--all)")
 	}
 	return r.LetterFilter.check()
 }
