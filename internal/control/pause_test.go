@@ -15,8 +15,8 @@ func TestASlipDoesNotPassForAResumeOrAReplay(t *testing.T) {
 	paused := control.PauseRequest{Pause: pipeline.Pause{Namespace: "crm", Account: "7"}}
 	ok(r.client.Pause(t.Context(), paused))
 	for pause, want := range map[pipeline.Pause]string{
-		{Namespace: "crm"}:                             "is paused for flow (all) and account 7",
-		{Namespace: "crn"}:                             "no pack",
+		{Namespace: "crm"}: "is paused for flow (all) and account 7",
+		{Namespace: "crn"}: "no pack",
 		{Namespace: "crm", Flow: "snyc", Account: "8"}: "no flow",
 		{Namespace: "crm", Account: "8"}:               "<nil>",
 	} {
