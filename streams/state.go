@@ -20,9 +20,9 @@ const stateVersion = 1
 // and, unlike a watch, cannot silently stop.
 const pollEvery = 500 * time.Millisecond
 
-type versioned struct {
+type versioned[T any] struct {
 	Version int `json:"v"`
-	Value   any `json:"value"`
+	Value   T   `json:"value"`
 }
 
 // getState decodes key into value and returns its revision, or 0 if it is not
@@ -50,19 +50,21 @@ func (s *Store) getLatestState(ctx context.Context, key string, value any) (uint
 }
 
 func decodeState(key string, data []byte, value any) error {
-	var raw json.RawMessage
-	stored := versioned{Value: &raw}
+	var stored versioned[json.RawMessage]
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return fmt.Errorf("read %s: %w", key, err)
 	}
 	if err := pipeline.CheckVersion(key, stored.Version, stateVersion); err != nil {
 		return err
 	}
-	return json.Unmarshal(raw, value)
+	if err := json.Unmarshal(stored.Value, value); err != nil {
+		return fmt.Errorf("read %s: %w", key, err)
+	}
+	return nil
 }
 
 func (s *Store) putState(ctx context.Context, key string, value any) error {
-	data, err := json.Marshal(versioned{stateVersion, value})
+	data, err := json.Marshal(versioned[any]{stateVersion, value})
 	if err == nil {
 		_, err = s.state.Put(ctx, key, data)
 	}
@@ -71,7 +73,7 @@ func (s *Store) putState(ctx context.Context, key string, value any) error {
 
 // swapState writes key only if it is still at revision.
 func (s *Store) swapState(ctx context.Context, key string, value any, revision uint64) error {
-	data, err := json.Marshal(versioned{stateVersion, value})
+	data, err := json.Marshal(versioned[any]{stateVersion, value})
 	if err == nil {
 		_, err = s.state.Update(ctx, key, data, revision)
 	}
