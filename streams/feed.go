@@ -87,7 +87,9 @@ func (f *feed) passed(ctx context.Context) []pipeline.Event {
 		switch {
 		case p.through == 0:
 			return nil
-		case p.through <= f.through: // the follower was quicker
+		case p.through <= f.through:
+			// The follower was quicker, and would be with the next parcel too.
+			f.onShortcut = true
 			continue
 		case p.from > f.through+1:
 			f.ahead = p

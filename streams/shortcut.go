@@ -14,7 +14,7 @@ const (
 	// Leaving the shortcut costs each partition a new follower, so it takes a
 	// batch of minShortcut events to open it. It stays open while batches keep
 	// coming, each within shortcutLull.
-	minShortcut  = maxAtomicBatch / 2
+	minShortcut  = maxAtomicBatch / 5
 	shortcutLull = 250 * time.Millisecond
 	// maxParcels bounds what waits for one partition.
 	maxParcels = 4
@@ -61,6 +61,7 @@ func (s *shortcut) pass(batch []*nats.Msg, last uint64) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	if len(batch) < minShortcut && now.After(s.openUntil) {
+		s.closeLocked()
 		return
 	}
 	s.openUntil = now.Add(shortcutLull)
@@ -81,6 +82,10 @@ func (s *shortcut) pass(batch []*nats.Msg, last uint64) {
 func (s *shortcut) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.closeLocked()
+}
+
+func (s *shortcut) closeLocked() {
 	if s.openUntil.IsZero() {
 		return
 	}
