@@ -39,8 +39,9 @@ type entry struct {
 	Version int `json:"v"`
 	callout.Holder
 	// BaseURL repeats a sealed one, for display only.
-	BaseURL string `json:"baseUrl,omitempty"`
-	Revoked bool   `json:"revoked,omitempty"`
+	BaseURL string    `json:"baseUrl,omitempty"`
+	Added   time.Time `json:"added,omitzero"`
+	Revoked bool      `json:"revoked,omitempty"`
 	// Refreshing says that a replica holds the token's lease.
 	Refreshing bool `json:"refreshing,omitempty"`
 	// Replaceable says that another token can be had without this one.
@@ -49,7 +50,6 @@ type entry struct {
 
 	key      string
 	revision uint64 // zero if not stored
-	written  time.Time
 }
 
 // seal encrypts value into e. The key is bound in, so that one account's
@@ -72,7 +72,7 @@ func (e *entry) open(aead cipher.AEAD, value any) error {
 }
 
 func decode(stored jetstream.KeyValueEntry) (entry, error) {
-	e := entry{key: stored.Key(), revision: stored.Revision(), written: stored.Created()}
+	e := entry{key: stored.Key(), revision: stored.Revision()}
 	err := json.Unmarshal(stored.Value(), &e)
 	if err := cmp.Or(pipeline.CheckVersion("it", e.Version, entryVersion), err); err != nil {
 		return e, fmt.Errorf("read stored %s: %w", e.key, err)

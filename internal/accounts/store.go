@@ -94,7 +94,7 @@ func (s *Store) Add(ctx context.Context, who callout.Holder, account callout.Acc
 	if err != nil {
 		return err
 	}
-	e.BaseURL = account.BaseURL
+	e.BaseURL, e.Added = account.BaseURL, time.Now().UTC()
 	if err := e.seal(aead, account); err != nil {
 		return err
 	}
@@ -141,6 +141,8 @@ type Summary struct {
 	Added   time.Time `json:"added"`
 	// Revoked says that the last refresh since then was refused.
 	Revoked bool `json:"revoked"`
+	// OtherKey says that the Store has a key, and it is not the account's.
+	OtherKey bool `json:"otherKey,omitempty"`
 }
 
 // List returns a namespace's accounts, or all if it is empty, by credential and
@@ -150,6 +152,7 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 	if err != nil {
 		return nil, err
 	}
+	aead, keyErr := s.key.cipher()
 	summaries, places := []Summary{}, map[callout.Holder]int{}
 	for _, e := range entries {
 		if namespace != "" && !strings.HasPrefix(e.Credential, pack.CanonicalID(namespace, "")) {
@@ -157,7 +160,7 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 		}
 		if e.key == accountKey(e.Holder) {
 			places[e.Holder] = len(summaries)
-			summaries = append(summaries, Summary{Holder: e.Holder, BaseURL: e.BaseURL, Added: e.written})
+			summaries = append(summaries, Summary{Holder: e.Holder, BaseURL: e.BaseURL, Added: e.Added, OtherKey: keyErr == nil && e.open(aead, new(any)) != nil})
 		} else if place, ok := places[e.Holder]; ok {
 			summaries[place].Revoked = e.Revoked
 		}

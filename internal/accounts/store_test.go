@@ -102,6 +102,23 @@ func TestAccountsComeAndGoWithoutARestart(t *testing.T) {
 	})
 }
 
+func TestListSaysWhenAnAccountWasAddedAndThatItsKeyIsAnother(t *testing.T) {
+	server, key := testenv.NATS(t), keyOf(t, rightKey)
+	kv := bucket(t, server)
+	must(t, accounts.New(kv, key).Add(t.Context(), acme, callout.Account{}))
+	before, err := accounts.New(kv, key).List(t.Context(), "")
+	must(t, err)
+	for name, value := range stored(t, kv) { // as a restore does
+		_, err := kv.PutString(t.Context(), name, value)
+		must(t, err)
+	}
+	after, err := accounts.New(kv, keyOf(t, strings.Repeat("x", 32))).List(t.Context(), "")
+	must(t, err)
+	if before[0].OtherKey || !after[0].OtherKey || before[0].Added.IsZero() || !after[0].Added.Equal(before[0].Added) {
+		t.Errorf("listed %+v, and then under another key %+v", before, after)
+	}
+}
+
 func TestStoredAccountsAreSealed(t *testing.T) {
 	kv, key := bucket(t, testenv.NATS(t)), keyOf(t, rightKey)
 	other := callout.Holder{Credential: "crm/api", Account: "other"}

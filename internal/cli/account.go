@@ -27,8 +27,16 @@ type accountAdd struct {
 	Account    string `arg:"" help:"The account, as the pack's events name it."`
 	Credential string `placeholder:"NAME" help:"Needed if the pack has several credentials with per: account."`
 	BaseURL    string `name:"base-url" placeholder:"URL" help:"The account's own API address, in place of the credential's baseUrl."`
-	Secrets    string `env:"SLUICE_SECRETS" placeholder:"DIR" help:"A folder in which to look for SLUICE_KEY."`
+	keyFlags
 	connection
+}
+
+type keyFlags struct {
+	Secrets string `env:"SLUICE_SECRETS" placeholder:"DIR" help:"A folder in which to look for SLUICE_KEY."`
+}
+
+func (f keyFlags) key(data string) accounts.Key {
+	return accounts.Key{Secrets: secret.Source{Dir: f.Secrets}, DataDir: data}
 }
 
 func (*accountAdd) Help() string {
@@ -58,8 +66,7 @@ func (c *accountAdd) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 	who := callout.Holder{Credential: pack.CanonicalID(c.Namespace, name), Account: c.Account}
-	key := accounts.Key{Secrets: secret.Source{Dir: c.Secrets}, DataDir: c.Data}
-	if err := accounts.New(store.AccountsBucket(), key).Add(ctx, who, callout.Account{BaseURL: c.BaseURL, Secrets: secrets}); err != nil {
+	if err := accounts.New(store.AccountsBucket(), c.key(c.Data)).Add(ctx, who, callout.Account{BaseURL: c.BaseURL, Secrets: secrets}); err != nil {
 		return err
 	}
 	fmt.Fprintf(term.Out, "Added account %q to %s.\n", who.Account, who.Credential)
@@ -110,6 +117,7 @@ func (c *accountAdd) checkAddress(name string, credential pack.Credential) error
 
 type accountList struct {
 	Namespace string `arg:"" optional:"" help:"Only this pack's accounts."`
+	keyFlags
 	operatorFlags
 }
 
@@ -119,7 +127,7 @@ func (c *accountList) Run(ctx context.Context, term *Terminal) error {
 		return err
 	}
 	defer store.Conn().Close()
-	found, err := accounts.New(store.AccountsBucket(), accounts.Key{}).List(ctx, c.Namespace)
+	found, err := accounts.New(store.AccountsBucket(), c.key(c.Data)).List(ctx, c.Namespace)
 	if err != nil {
 		return err
 	}
@@ -131,7 +139,9 @@ func (c *accountList) Run(ctx context.Context, term *Terminal) error {
 		row(out, "CREDENTIAL", "ACCOUNT", "STATE", "ADDED", "ADDRESS")
 		for _, account := range found {
 			state := "ok"
-			if account.Revoked {
+			if account.OtherKey {
+				state = "needs its " + accounts.KeySecret
+			} else if account.Revoked {
 				state = "revoked"
 			}
 			row(out, account.Credential, account.Account, state, clock(account.Added), account.BaseURL)

@@ -45,7 +45,11 @@ func (c *connection) AfterApply(line *kong.Context) error {
 func (c connection) connect() (*nats.Conn, error) {
 	const name = "sluice cli"
 	if c.NATS != "" {
-		return streams.Connect(c.NATS, name, quiet)
+		nc, err := streams.Connect(c.NATS, name, quiet)
+		if err != nil && c.NATS == os.Getenv("NATS_URL") {
+			err = fmt.Errorf("%w; the address is from NATS_URL, which --data overrides", err)
+		}
+		return nc, err
 	}
 	stored, err := os.ReadFile(filepath.Join(c.Data, app.URLFile))
 	if errors.Is(err, fs.ErrNotExist) {
