@@ -10,12 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/leak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 var build = sync.OnceValues(func() (string, error) { return fleet.Build(context.Background()) })
 

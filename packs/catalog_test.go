@@ -13,16 +13,16 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-	"go.uber.org/goleak"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/packtest"
 	"github.com/sluice/sluice/internal/yamldoc"
 	"github.com/sluice/sluice/packs"
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 func extend(t testing.TB, name, more string) *pack.Pack {
 	t.Helper()

@@ -8,13 +8,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"go.uber.org/goleak"
-
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const crm = `
 namespace: crm

@@ -55,7 +55,7 @@ func TestJanitorRemovesOldHistoryAndNeverUnfinishedWork(t *testing.T) {
 	p.Complete(items[1:2], nil)
 	eventually(t, "a finished copy is gone", func() bool {
 		_, err := s.load(t.Context(), keptStream, 2)
-		return errors.Is(err, errNoMessage)
+		return errors.Is(err, ErrGone)
 	})
 	p.Complete(items, nil)
 	eventually(t, "nothing is left", func() bool {

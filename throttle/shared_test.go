@@ -17,8 +17,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/testenv"
 	"github.com/sluice/sluice/throttle"
 )
@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	goleak.VerifyTestMain(m)
+	leak.Check(m)
 }
 
 func bucket(t testing.TB, server *testenv.NATSServer, replicas int) jetstream.KeyValue {

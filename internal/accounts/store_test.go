@@ -9,15 +9,15 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/accounts"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline/callout"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 type secrets map[string]string
 

@@ -4,15 +4,14 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/control"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 func crmPack(destination *testenv.Destination) string {
 	return `

@@ -11,9 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -22,7 +21,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, program())
 		os.Exit(1)
 	}
-	goleak.VerifyTestMain(m)
+	leak.Check(m)
 }
 
 var build = sync.OnceValues(func() (string, error) { return fleet.Build(context.Background()) })

@@ -10,15 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/console"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 func crmPack(destination *testenv.Destination) string {
 	return `

@@ -11,14 +11,14 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/control"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 // packText takes more rules, more routes and the destination.
 const packText = `

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/flow"
@@ -25,7 +25,7 @@ import (
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const schema = `
 	create table if not exists t (id bigint primary key, note text, n integer check (n >= 0));

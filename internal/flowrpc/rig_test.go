@@ -8,14 +8,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/sluice/sluice/internal/flowrpc"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const subject = "sluice.flow.crm.sync"
 

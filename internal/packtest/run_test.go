@@ -5,13 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/packtest"
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const crm = `namespace: crm
 signature: {algorithm: hmac-sha256, secret: S, from: "header:X-Signature"}

@@ -7,13 +7,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 // crmPack sends contacts to a destination, under a limit that is never reached.
 func crmPack(destination *testenv.Destination) string {

@@ -16,9 +16,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/standin"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/batchread"
@@ -27,7 +27,7 @@ import (
 	"github.com/sluice/sluice/throttle"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const (
 	crmPack = `

@@ -10,16 +10,16 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/callout"
 	"github.com/sluice/sluice/pipeline/formula"
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 type secrets map[string]string
 

@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/callout"
 	"github.com/sluice/sluice/pipeline/flow"
@@ -23,7 +24,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The HTTP client's janitors end a while after their last connection.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("time.Sleep"))
+	leak.Check(m, goleak.IgnoreTopFunction("time.Sleep"))
 }
 
 type secrets map[string]string

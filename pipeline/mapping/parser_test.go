@@ -9,14 +9,14 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline/mapping"
 	"github.com/sluice/sluice/pipeline/pack"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const (
 	plain = `{eventKind: .type, eventId: .eventId, rules: [{match: "contact.*", objectKind: contact, sourceId: .id}]}`

@@ -15,15 +15,15 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/pipeline/mapping"
 	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/pipeline/signature"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leak.Check(m) }
 
 const (
 	body   = `{"id":1}`
