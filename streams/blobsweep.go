@@ -79,7 +79,7 @@ func (l *blobLedger) sweepChunks(ctx context.Context, before time.Time) error {
 		delete(orphans, b.chunks)
 	}
 	for subject := range orphans {
-		if first, err := l.store.nextMessage(ctx, blobsStream, subject, 1); err != nil && !errors.Is(err, errNoMessage) {
+		if first, err := l.store.nextMessage(ctx, blobsStream, subject, 1); err != nil && !errors.Is(err, ErrGone) {
 			return fmt.Errorf("read %s: %w", subject, err)
 		} else if err != nil || !first.Time.Before(before) {
 			delete(orphans, subject)
@@ -139,7 +139,7 @@ func (l *blobLedger) wanted(ctx context.Context, b blob, stream *jetstream.Strea
 		return true, nil
 	}
 	_, err := l.store.askLeader(ctx, b.stream, getRequest{Sequence: b.sequence})
-	if errors.Is(err, errNoMessage) {
+	if errors.Is(err, ErrGone) {
 		return false, nil
 	}
 	return true, err

@@ -79,7 +79,7 @@ func (s *Store) EraseNotes(ctx context.Context, search NoteSearch, dryRun bool, 
 // erase has the server overwrite a message, and deletes its blob.
 func (s *Store) erase(ctx context.Context, stream string, sequence uint64) error {
 	m, err := s.askLeader(ctx, stream, getRequest{Sequence: sequence})
-	if errors.Is(err, errNoMessage) {
+	if errors.Is(err, ErrGone) {
 		return nil
 	} else if err != nil {
 		return err

@@ -57,7 +57,7 @@ func (p *Partition) AwaitClaims(ctx context.Context) error {
 		p.mu.Unlock()
 		next, err := p.store.nextMessage(ctx, eventsStream, p.subject(eventPrefix), cursor+1)
 		switch {
-		case errors.Is(err, errNoMessage), err == nil && next.Sequence > events.State.LastSeq:
+		case errors.Is(err, ErrGone), err == nil && next.Sequence > events.State.LastSeq:
 			return nil
 		case err != nil:
 			return err

@@ -188,7 +188,7 @@ func (j *janitor) trim(ctx context.Context, events *jetstream.StreamInfo, before
 	oldest := events.State.LastTime
 	if m, err := j.nextMessage(ctx, eventsStream, ">", before); err == nil {
 		oldest = m.Time
-	} else if !errors.Is(err, errNoMessage) {
+	} else if !errors.Is(err, ErrGone) {
 		return err
 	}
 	if err := j.purge(ctx, eventsStream, "", before); err != nil {

@@ -135,7 +135,7 @@ func (j *journal) read(ctx context.Context) (*recovery, error) {
 	r := &recovery{items: map[itemID]recoveredItem{}}
 	for {
 		m, err := j.store.nextMessage(ctx, waitingStream, j.subject, j.last+1)
-		if errors.Is(err, errNoMessage) {
+		if errors.Is(err, ErrGone) {
 			return r, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("read journal: %w", err)

@@ -57,7 +57,7 @@ func (k *keeper) copyBefore(ctx context.Context, cut uint64) (floor uint64, err 
 	if cursor+1 < cut {
 		if unclaimed, err := k.store.nextMessage(ctx, eventsStream, k.subject(eventPrefix), cursor+1); err == nil {
 			floor = min(floor, unclaimed.Sequence)
-		} else if !errors.Is(err, errNoMessage) {
+		} else if !errors.Is(err, ErrGone) {
 			return 0, err
 		}
 	}
@@ -73,7 +73,7 @@ func (k *keeper) copyBefore(ctx context.Context, cut uint64) (floor uint64, err 
 		if errors.Is(err, errBlobLost) {
 			data, err = lostEvent(item.Class.Value().Namespace, err)
 		}
-		if errors.Is(err, errNoMessage) {
+		if errors.Is(err, ErrGone) {
 			continue
 		} else if err != nil {
 			return 0, err

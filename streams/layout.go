@@ -45,11 +45,11 @@ const (
 // Defaults and bounds of a [Layout].
 const (
 	DefaultPartitions = 12 // divides evenly among 1, 2, 3, 4 or 6 dispatchers
-	DefaultRetain     = 7 * 24 * time.Hour
-	DefaultMaxStore   = 10 << 30
 
-	maxPartitions = 256
-	minMaxStore   = 64 << 20
+	defaultRetain   = 7 * 24 * time.Hour
+	defaultMaxStore = 10 << 30
+	maxPartitions   = 256
+	minMaxStore     = 64 << 20
 )
 
 // Repeats are known for repeatWindow or the newest repeatMemory events,
@@ -120,12 +120,6 @@ func partitionSubject(prefix string, partition int) string { return prefix + str
 
 func (l Layout) streams() []jetstream.StreamConfig {
 	configs := []jetstream.StreamConfig{{
-		Name: inboxStream, Description: "Accepted input that is not yet split into events",
-		Subjects: []string{frameSubject, producerPrefix + ">"}, MaxBytes: l.inboxBytes(),
-		// The server's least. It would take one namespace's Nats-Msg-Id for a
-		// repeat of another's, so repeats are left to the events stream.
-		Duplicates: 100 * time.Millisecond,
-	}, {
 		Name: eventsStream, Description: "Events, one QueueEnvelope each",
 		Subjects: []string{eventPrefix + "*"}, MaxBytes: l.eventsBytes(), Duplicates: repeatWindow,
 	}, {
@@ -140,6 +134,13 @@ func (l Layout) streams() []jetstream.StreamConfig {
 	}, {
 		Name: dlqStream, Description: "Dead letters",
 		Subjects: []string{dlqPrefix + "*"}, Duplicates: time.Hour,
+	}, {
+		Name: inboxStream, Description: "Accepted input that is not yet split into events",
+		Subjects: []string{frameSubject, producerPrefix + ">"}, MaxBytes: l.inboxBytes(),
+		// A duplicate window here would take one namespace's Nats-Msg-Id for a
+		// repeat of another's. The server lets only a stream with a source go
+		// without one, so this has a source that matches nothing.
+		Sources: []*jetstream.StreamSource{{Name: keptStream, FilterSubject: "sluice.nothing"}},
 	}}
 	for i := range configs {
 		c := &configs[i]

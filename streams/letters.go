@@ -24,9 +24,6 @@ import (
 // inFlight is how many requests for single messages overlap.
 const inFlight = 16
 
-// ErrGone says that an event or a dead letter is not in the store.
-var ErrGone = errNoMessage
-
 // A LetterInfo is a dead letter in brief. It is small, because there may be
 // a million.
 type LetterInfo struct {

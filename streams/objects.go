@@ -96,7 +96,7 @@ func (o objectStore) eachInfo(ctx context.Context, visit func(*jetstream.ObjectI
 	for from := uint64(1); ; {
 		var info jetstream.ObjectInfo
 		m, err := o.store.nextMessage(ctx, o.stream(), "$O."+o.bucket+".M.>", from)
-		if errors.Is(err, errNoMessage) {
+		if errors.Is(err, ErrGone) {
 			return nil
 		} else if err == nil {
 			err = json.Unmarshal(m.Data, &info)
@@ -115,7 +115,7 @@ func (o objectStore) eachInfo(ctx context.Context, visit func(*jetstream.ObjectI
 func (o objectStore) GetBytes(ctx context.Context, name string, _ ...jetstream.GetObjectOpt) ([]byte, error) {
 	next := func(subject string, from uint64) (*jetstream.RawStreamMsg, error) {
 		m, err := o.store.askAny(ctx, o.stream(), getRequest{Sequence: from, NextFor: subject})
-		if errors.Is(err, errNoMessage) {
+		if errors.Is(err, ErrGone) {
 			return nil, jetstream.ErrObjectNotFound
 		}
 		return m, err

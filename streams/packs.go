@@ -72,7 +72,7 @@ func (s *Store) PackChanges(ctx context.Context, since uint64) ([]PackChange, ui
 	var changes []PackChange
 	for {
 		m, err := s.nextMessage(ctx, packsStream, packPrefix+">", since+1)
-		if errors.Is(err, errNoMessage) {
+		if errors.Is(err, ErrGone) {
 			return changes, since, nil
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("read packs: %w", err)

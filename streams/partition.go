@@ -181,7 +181,7 @@ func (p *Partition) Load(ctx context.Context, item *pipeline.WorkItem) ([]byte, 
 	switch {
 	case err != nil && p.keptAt(item) != kept:
 		return p.Load(ctx, item) // it moved meanwhile
-	case errors.Is(err, errNoMessage):
+	case errors.Is(err, ErrGone):
 		return nil, pipeline.ErrEventGone
 	case errors.Is(err, errBlobLost):
 		return lostEvent(item.Class.Value().Namespace, err)

@@ -15,7 +15,8 @@ import (
 // requestTimeout bounds one exchange with the server.
 const requestTimeout = 5 * time.Second
 
-var errNoMessage = errors.New("no such message")
+// ErrGone says that a message, such as an event or a dead letter, is not in the store.
+var ErrGone = errors.New("no such message")
 
 // callAPI makes one request of the JetStream API. It spares the hot and the
 // frequent paths the stream lookup that nats.go's handles begin with.
@@ -68,7 +69,7 @@ func (s *Store) askLeader(ctx context.Context, stream string, request getRequest
 	}
 	err := s.callAPI(ctx, "STREAM.MSG.GET."+stream, request, &reply)
 	if isAPIError(err, codeNoMessage) {
-		return nil, errNoMessage
+		return nil, ErrGone
 	} else if err != nil {
 		return nil, err
 	}
@@ -95,7 +96,7 @@ func (s *Store) askAny(ctx context.Context, stream string, request getRequest) (
 	return s.askLeader(ctx, stream, request)
 }
 
-// load returns the body of one message, or errNoMessage.
+// load returns the body of one message, or ErrGone.
 func (s *Store) load(ctx context.Context, stream string, sequence uint64) ([]byte, error) {
 	m, err := s.askAny(ctx, stream, getRequest{Sequence: sequence})
 	if err != nil {
@@ -138,7 +139,7 @@ func (s *Store) deleteMessage(ctx context.Context, stream string, request delete
 	err := s.callAPI(ctx, "STREAM.MSG.DELETE."+stream, request, nil)
 	if err != nil {
 		// The server has several ways to say that it is gone already.
-		if _, getErr := s.askLeader(ctx, stream, getRequest{Sequence: sequence}); errors.Is(getErr, errNoMessage) {
+		if _, getErr := s.askLeader(ctx, stream, getRequest{Sequence: sequence}); errors.Is(getErr, ErrGone) {
 			return nil
 		}
 		return fmt.Errorf("delete message %d of %s: %w", sequence, stream, err)
@@ -149,7 +150,7 @@ func (s *Store) deleteMessage(ctx context.Context, stream string, request delete
 // sequenceAt returns the first sequence that was stored at or after a time.
 func (s *Store) sequenceAt(ctx context.Context, info *jetstream.StreamInfo, at time.Time) (uint64, error) {
 	m, err := s.askLeader(ctx, info.Config.Name, getRequest{From: at})
-	if errors.Is(err, errNoMessage) {
+	if errors.Is(err, ErrGone) {
 		return info.State.LastSeq + 1, nil
 	} else if err != nil {
 		return 0, err

@@ -54,7 +54,7 @@ func (s *Store) scan(ctx context.Context, sp span, visit func(delivery) error) e
 		for _, subject := range sp.subjects {
 			if m, err := s.nextMessage(ctx, sp.stream, subject, sp.from); err == nil {
 				next = min(next, m.Sequence)
-			} else if !errors.Is(err, errNoMessage) {
+			} else if !errors.Is(err, ErrGone) {
 				return fmt.Errorf("read %s: %w", sp.stream, err)
 			}
 		}

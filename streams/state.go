@@ -41,7 +41,7 @@ func (s *Store) getState(ctx context.Context, key string, value any) (uint64, er
 // fails during any election.
 func (s *Store) getLatestState(ctx context.Context, key string, value any) (uint64, error) {
 	m, err := s.nextMessage(ctx, "KV_"+stateBucket, "$KV."+stateBucket+"."+key, 1)
-	if errors.Is(err, errNoMessage) {
+	if errors.Is(err, ErrGone) {
 		return 0, nil
 	} else if err != nil {
 		return 0, fmt.Errorf("read %s: %w", key, err)

@@ -18,8 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ErrNoStore says that nothing has created Sluice's streams on this server.
-var ErrNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
+var errNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
 
 const (
 	layoutKey    = "layout"
@@ -44,7 +43,7 @@ type Store struct {
 	shortcut        shortcut
 }
 
-// Open opens the store that [Create] made, or returns [ErrNoStore].
+// Open opens the store that [Create] made.
 func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) {
 	js, err := jetstream.New(nc)
 	if err != nil {
@@ -60,7 +59,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 	if revision, err := s.getLatestState(ctx, layoutKey, &s.layout); err != nil {
 		return nil, openError(err)
 	} else if revision == 0 {
-		return nil, ErrNoStore
+		return nil, errNoStore
 	}
 	for name, bucket := range map[string]*jetstream.KeyValue{packsBucket: &s.packs, quotaBucket: &s.quota, accountsBucket: &s.accounts} {
 		if *bucket, err = js.KeyValue(ctx, name); err != nil {
@@ -79,7 +78,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 
 func openError(err error) error {
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return ErrNoStore
+		return errNoStore
 	}
 	return fmt.Errorf("open the store: %w", err)
 }
@@ -88,8 +87,8 @@ func openError(err error) error {
 func Create(ctx context.Context, nc *nats.Conn, want Layout, log *slog.Logger) (*Store, error) {
 	s, err := Open(ctx, nc, log)
 	switch {
-	case errors.Is(err, ErrNoStore):
-		want = want.or(Layout{Partitions: DefaultPartitions, Replicas: defaultReplicas(nc), Retain: DefaultRetain, MaxStore: DefaultMaxStore})
+	case errors.Is(err, errNoStore):
+		want = want.or(Layout{Partitions: DefaultPartitions, Replicas: defaultReplicas(nc), Retain: defaultRetain, MaxStore: defaultMaxStore})
 	case err != nil:
 		return nil, err
 	default:

@@ -76,6 +76,35 @@ func TestFieldCase9_AProducerFillsTheGapsAndOnlyThose(t *testing.T) {
 	wantEvents(t, w.Await(t, 6), "A", "C", "B", "D", "E", "F")
 }
 
+func TestAMessageIDBelongsToItsNamespace(t *testing.T) {
+	t.Parallel()
+	w := start(t, "", testenv.Options{})
+	for round := range 2 {
+		js := w.JetStream(t)
+		// With no packs, the other namespaces' copies are dead letters.
+		var published []jetstream.PubAckFuture
+		for _, namespace := range []string{"audit", "crm", "billing", "crm"} {
+			body := fmt.Appendf(nil, `{"objectKind":"contact","sourceId":"1","payload":{"eventId":%d}}`, round)
+			published = append(published, must(js.PublishAsync("sluice.in."+namespace+".contact.changed", body, jetstream.WithMsgID(fmt.Sprint(round)))))
+		}
+		for _, p := range published {
+			select {
+			case ack := <-p.Ok():
+				if ack.Duplicate {
+					t.Fatalf("the server dropped the message to %s", p.Msg().Subject)
+				}
+			case err := <-p.Err():
+				t.Fatal(err)
+			}
+		}
+		w.AwaitDead(t, 2*(round+1))
+		w.Await(t, round+1)
+		w.Restart(t)
+	}
+	w.sender.Send(t, change("last", 1))
+	wantEvents(t, w.Await(t, 3), "0", "1", "last")
+}
+
 func TestWhatAProducerGetsWrongIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	w := start(t, "", testenv.Options{})
