@@ -24,6 +24,12 @@ func Connect(address, name string, log *slog.Logger, more ...nats.Option) (*nats
 	return connect(address, name, log, append(fromEnv, more...))
 }
 
+// ConnectEmbedded is like [Connect], for the URL of an [Embedded]. Settings in
+// the environment are for other servers, and are left out.
+func ConnectEmbedded(address, name string, log *slog.Logger) (*nats.Conn, error) {
+	return connect(address, name, log, nil)
+}
+
 func connect(address, name string, log *slog.Logger, more []nats.Option) (*nats.Conn, error) {
 	options := []nats.Option{
 		nats.Name(name),

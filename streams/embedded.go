@@ -124,8 +124,7 @@ func (e *Embedded) heal(ctx context.Context) {
 	}
 }
 
-// Connect is like the package's, through memory. Settings in the environment
-// are for other servers, and are left out.
+// Connect is like [ConnectEmbedded], through memory.
 func (e *Embedded) Connect(name string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
 	return connect(e.URL(), name, log, append(more, nats.InProcessServer(e)))
 }

@@ -57,7 +57,7 @@ func (c connection) connect() (*nats.Conn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	nc, err := streams.Connect(strings.TrimSpace(string(stored)), name, quiet)
+	nc, err := streams.ConnectEmbedded(strings.TrimSpace(string(stored)), name, quiet)
 	if errors.Is(err, nats.ErrNoServers) {
 		return nil, fmt.Errorf("%w; is `sluice up` running on %s?", err, c.Data)
 	}

@@ -143,6 +143,13 @@ func TestAFlagNamesTheServerBeforeTheEnvironmentDoes(t *testing.T) {
 	}
 }
 
+func TestAnotherServersSettingsAreNotTriedOnTheEmbeddedOne(t *testing.T) {
+	a, s, _ := onCall(t)
+	t.Setenv("NATS_CREDS", "production.creds")
+	a.run("", "pack list", 0, "crm")
+	a.run("", "pack list --nats "+s.NATSURL(), 1, "production.creds")
+}
+
 func TestCompletion(t *testing.T) {
 	a := newAuthor(t)
 	a.run("", "completion bash", 0, "-C sluice")
