@@ -59,14 +59,25 @@ func (f *packFolder) apply(ctx context.Context, store *streams.Store) error {
 	for _, p := range f.packs {
 		namespaces = append(namespaces, p.Namespace)
 	}
+	ledger, _ := os.ReadFile(f.ledger) // without it, nothing is removed
+	gone := slices.DeleteFunc(strings.Fields(string(ledger)), func(namespace string) bool { return slices.Contains(namespaces, namespace) })
+	if err := f.remove(ctx, store, gone); err != nil {
+		return err
+	}
+	return os.WriteFile(f.ledger, []byte(strings.Join(namespaces, "\n")+"\n"), 0o600)
+}
+
+// remove uninstalls those of namespaces that are still installed.
+func (f *packFolder) remove(ctx context.Context, store *streams.Store, namespaces []string) error {
+	if len(namespaces) == 0 {
+		return nil
+	}
 	installed, _, err := store.PackChanges(ctx, 0)
 	if err != nil {
 		return err
 	}
-	ledger, _ := os.ReadFile(f.ledger) // without it, nothing is removed
-	before := strings.Fields(string(ledger))
 	for _, p := range installed {
-		if p.Encoded == nil || !slices.Contains(before, p.Namespace) || slices.Contains(namespaces, p.Namespace) {
+		if p.Encoded == nil || !slices.Contains(namespaces, p.Namespace) {
 			continue
 		}
 		if err := store.RemovePack(ctx, p.Namespace); err != nil {
@@ -74,7 +85,7 @@ func (f *packFolder) apply(ctx context.Context, store *streams.Store) error {
 		}
 		f.log.Warn("removed a pack whose file is gone", "namespace", p.Namespace)
 	}
-	return os.WriteFile(f.ledger, []byte(strings.Join(namespaces, "\n")+"\n"), 0o600)
+	return nil
 }
 
 func (f *packFolder) watch(ctx context.Context, store *streams.Store) {
