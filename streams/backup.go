@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -171,7 +172,7 @@ func (s *Store) holdJanitor(ctx context.Context) (release func(), err error) {
 	if err := renew(ctx); err != nil {
 		return nil, fmt.Errorf("hold the janitor: %w", err)
 	}
-	sleep(ctx, pollEvery) // for a round that is under way
+	concur.Sleep(ctx, pollEvery) // for a round that is under way
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() { s.Every(ctx, renewHolds, "hold the janitor", renew) })

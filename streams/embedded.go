@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 // ErrListen says that an embedded server cannot have its address.
@@ -104,7 +106,7 @@ func (e *Embedded) shutDown() {
 // heal restarts the server once a disk that was full has room again. A stream
 // that has failed one write takes no more until then.
 func (e *Embedded) heal(ctx context.Context) {
-	for waiting := false; sleep(ctx, healEvery); {
+	for waiting := false; concur.Sleep(ctx, healEvery); {
 		health := e.server.Load().Healthz(nil)
 		switch {
 		case health.Error == "":
@@ -167,10 +169,7 @@ type serverLog struct {
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {
-	select {
-	case l.fatal <- fmt.Errorf(format, args...):
-	default:
-	}
+	concur.Offer(l.fatal, fmt.Errorf(format, args...))
 }
 
 func (l *serverLog) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -27,7 +28,7 @@ func (s *Store) EmptyInbox(ctx context.Context) error {
 		case moved > before:
 			before, movedAt = moved, time.Now()
 		}
-		sleep(ctx, retryPause)
+		concur.Sleep(ctx, retryPause)
 	}
 	return errors.New("the inbox holds input that no ingest process is reading")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -144,7 +145,7 @@ func (f *feed) nextDelivery(ctx, held context.Context) (delivery, error) {
 		if held.Err() != nil {
 			return d, context.Cause(held)
 		}
-		if !sleep(ctx, retryPause) {
+		if !concur.Sleep(ctx, retryPause) {
 			return d, context.Cause(ctx)
 		}
 		f.store.log.Debug("following a partition anew", "partition", f.lease.Unit, "error", err)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -67,7 +68,7 @@ func (in *Inbox) Append(ctx context.Context, events []pipeline.QueueEnvelope) er
 	if err != nil {
 		return err
 	}
-	notify(in.filled)
+	concur.Offer(in.filled, struct{}{})
 	<-frame.stored // each write has a time limit of its own
 	return frame.err
 }
@@ -116,7 +117,7 @@ func (in *Inbox) appendLarge(ctx context.Context, events []pipeline.QueueEnvelop
 	if err != nil {
 		return err
 	}
-	sleep(ctx, time.Duration(in.slowdown.Load()))
+	concur.Sleep(ctx, time.Duration(in.slowdown.Load()))
 	return in.write(ctx, packFrame(nil, frame))
 }
 
@@ -149,7 +150,7 @@ func (in *Inbox) Run(ctx context.Context) {
 // a few stragglers, and leave the processors idle during the crowd's flush.
 func (in *Inbox) gather(ctx context.Context) {
 	if slowdown := time.Duration(in.slowdown.Load()); slowdown > 0 {
-		sleep(ctx, slowdown)
+		concur.Sleep(ctx, slowdown)
 		return
 	}
 	usual := (in.lastSizes[0] + in.lastSizes[1]) * 4 / 10

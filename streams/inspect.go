@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -61,7 +62,7 @@ func (p *Partition) AwaitClaims(ctx context.Context) error {
 			return nil
 		case err != nil:
 			return err
-		case !sleep(p.ctx, retryPause):
+		case !concur.Sleep(p.ctx, retryPause):
 			return context.Cause(p.ctx)
 		}
 	}

@@ -3,6 +3,8 @@ package streams
 import (
 	"context"
 	"time"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 // Once the reader is more than lagAllowed behind, answers slow down, by no more
@@ -49,7 +51,7 @@ func (m *lagMeter) slowdown(now time.Time) time.Duration {
 // watchLag slows the answers while the reader is behind.
 func (in *Inbox) watchLag(ctx context.Context) {
 	var lag lagMeter
-	for marked := uint64(0); sleep(ctx, lagCheckEvery); {
+	for marked := uint64(0); concur.Sleep(ctx, lagCheckEvery); {
 		now := time.Now()
 		if last := in.last.Load(); last > marked {
 			lag.written(last, now)

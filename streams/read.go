@@ -15,6 +15,9 @@ import (
 // requestTimeout bounds one exchange with the server.
 const requestTimeout = 5 * time.Second
 
+// retryPause separates tries of an exchange with the server.
+const retryPause = 100 * time.Millisecond
+
 // ErrGone says that a message, such as an event or a dead letter, is not in the store.
 var ErrGone = errors.New("no such message")
 

@@ -3,6 +3,7 @@ package streams
 import (
 	"context"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -41,7 +42,7 @@ func (p *Partition) Flush(ctx context.Context) error {
 	}
 	stored := p.pending.stored
 	p.mu.Unlock()
-	notify(p.hurry)
+	concur.Offer(p.hurry, struct{}{})
 	select {
 	case <-stored:
 		return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -73,7 +74,7 @@ func (s *shortcut) pass(batch []*nats.Msg, last uint64) {
 		}
 	}
 	for subject, taker := range s.takers {
-		offer(taker, parcel{first, last, events[subject]})
+		concur.Offer(taker, parcel{first, last, events[subject]})
 	}
 }
 
@@ -91,6 +92,6 @@ func (s *shortcut) closeLocked() {
 	}
 	s.openUntil = time.Time{}
 	for _, taker := range s.takers {
-		offer(taker, parcel{})
+		concur.Offer(taker, parcel{})
 	}
 }

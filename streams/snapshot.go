@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 const (
@@ -102,7 +104,7 @@ func (w *chunkWriter) request(chunk []byte) error {
 	defer cancel()
 	m, err := w.nc.RequestWithContext(ctx, w.subject, chunk)
 	// On a cluster, the server's answer may outrun its subscription.
-	for began := time.Now(); errors.Is(err, nats.ErrNoResponders) && time.Since(began) < requestTimeout && sleep(ctx, retryPause); {
+	for began := time.Now(); errors.Is(err, nats.ErrNoResponders) && time.Since(began) < requestTimeout && concur.Sleep(ctx, retryPause); {
 		m, err = w.nc.RequestWithContext(ctx, w.subject, chunk)
 	}
 	if err != nil || len(m.Data) == 0 {

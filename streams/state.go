@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -89,7 +90,7 @@ func (s *Store) Every(ctx context.Context, interval time.Duration, what string, 
 			s.log.Warn("cannot "+what+"; will keep trying", "error", err)
 		}
 		failing = err != nil
-		if !sleep(ctx, interval) {
+		if !concur.Sleep(ctx, interval) {
 			return
 		}
 	}

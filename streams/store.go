@@ -16,6 +16,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 var errNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
@@ -104,7 +106,7 @@ func Create(ctx context.Context, nc *nats.Conn, want Layout, log *slog.Logger) (
 	}
 	// A cluster that has only just formed may be slow to elect a stream's leader.
 	err = declare(ctx, nc, want)
-	for try := 1; try < declareTries && IsOutage(err) && sleep(ctx, retryPause); try++ {
+	for try := 1; try < declareTries && IsOutage(err) && concur.Sleep(ctx, retryPause); try++ {
 		err = declare(ctx, nc, want)
 	}
 	if err != nil {

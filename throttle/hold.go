@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 type hold struct {
@@ -120,10 +122,8 @@ func (t *Throttler) followHolds(ctx context.Context, watcher jetstream.KeyWatche
 		}
 		stopWatcher(watcher)
 		for watcher = nil; watcher == nil; watcher, _ = t.store.watchHolds(ctx) {
-			select {
-			case <-ctx.Done():
+			if !concur.Sleep(ctx, time.Second) {
 				return
-			case <-time.After(time.Second):
 			}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 const (
@@ -143,11 +145,9 @@ func (t *Throttler) Wait(ctx context.Context, call Call) error {
 			return err
 		}
 		due := time.Now().Add(wait)
-		select {
-		case <-ctx.Done():
+		if !concur.Sleep(ctx, time.Until(due)) {
 			release()
 			return ctx.Err()
-		case <-time.After(time.Until(due)):
 		}
 		who := holderOf(call.Credential, call.Account)
 		if !t.held(who) && !t.overslept(who, call.EndpointClass, time.Since(due)) {

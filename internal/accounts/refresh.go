@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline/callout"
 )
 
@@ -59,9 +60,7 @@ func (s *Store) Token(ctx context.Context, grant callout.Grant, current func(cal
 				return callout.Token{}, err
 			}
 		}
-		select {
-		case <-time.After(pollEvery):
-		case <-ctx.Done():
+		if !concur.Sleep(ctx, pollEvery) {
 			return callout.Token{}, ctx.Err()
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/console"
 	"github.com/sluice/sluice/internal/flowrpc"
 	"github.com/sluice/sluice/internal/secret"
@@ -188,10 +189,8 @@ func (a *App) outlastOutage(ctx context.Context, start func() error) error {
 		}
 		a.checks = nil
 		a.closeDownTo(kept)
-		select {
-		case <-ctx.Done():
+		if !concur.Sleep(ctx, startAgainAfter) {
 			return err
-		case <-time.After(startAgainAfter):
 		}
 	}
 }
@@ -202,7 +201,7 @@ func (a *App) Close() {
 		a.running.Store(false)
 		if a.store != nil {
 			// Otherwise each part would sit out a time limit of its own to flush.
-			defer a.onceLost(a.store.Conn().Close)()
+			defer closeOnceLost(a.store.Conn())()
 		}
 		a.closeDownTo(0)
 	})

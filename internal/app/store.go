@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -66,23 +67,21 @@ func (a *App) openStore(ctx context.Context) error {
 	return err
 }
 
-// onceLost calls giveUp if NATS stays away for reconnectPatience, until stop is
-// called. It is for a process that is stopping.
-func (a *App) onceLost(giveUp func()) (stop func()) {
+// closeOnceLost closes nc if NATS stays away for reconnectPatience, until stop
+// is called. It is for a process that is stopping.
+func closeOnceLost(nc *nats.Conn) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for nc, seen := a.store.Conn(), time.Now(); !nc.IsClosed() && time.Since(seen) < reconnectPatience; {
-			select {
-			case <-ctx.Done():
+		for seen := time.Now(); !nc.IsClosed() && time.Since(seen) < reconnectPatience; {
+			if !concur.Sleep(ctx, reconnectPatience/10) {
 				return
-			case <-time.After(reconnectPatience / 10):
 			}
 			if nc.IsConnected() {
 				seen = time.Now()
 			}
 		}
-		giveUp()
+		nc.Close()
 	})
 	return func() {
 		cancel()

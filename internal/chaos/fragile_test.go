@@ -17,6 +17,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/pipeline"
 )
@@ -104,7 +105,7 @@ func (r *rig) supervise(ctx context.Context, t *testing.T, program string, first
 				return
 			case <-p.Exited():
 			}
-			if sleep(ctx, pause) {
+			if concur.Sleep(ctx, pause) {
 				if err := p.Start(); err != nil {
 					t.Error(err)
 				}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/fleet"
 )
 
@@ -90,7 +91,7 @@ func (r *rig) send(ctx context.Context, via transport, events ...event) error {
 		if cancel(); err == nil {
 			break
 		}
-		if !sleep(ctx, resendAfter) {
+		if !concur.Sleep(ctx, resendAfter) {
 			return fmt.Errorf("an event of %s was never acknowledged: %w", events[0].Object, err)
 		}
 	}
@@ -116,7 +117,7 @@ func (r *rig) load(ctx, stop context.Context, seed uint64) error {
 					} else if random.IntN(largeOneIn) == 0 {
 						e.Padding = strings.Repeat("x", largeSize)
 					}
-					if !sleep(stop, time.Duration(random.ExpFloat64()*float64(meanPause))) {
+					if !concur.Sleep(stop, time.Duration(random.ExpFloat64()*float64(meanPause))) {
 						return nil
 					}
 					if err := r.send(ctx, via, e); err != nil {

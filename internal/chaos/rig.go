@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/streams"
 )
@@ -95,19 +96,9 @@ func (r *rig) leaderOf(ctx context.Context, stream string) (*fleet.Process, erro
 // await polls for a state that sends no signal.
 func await(ctx context.Context, what string, holds func() bool) error {
 	for !holds() {
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !concur.Sleep(ctx, 20*time.Millisecond) {
 			return fmt.Errorf("%s: %w", what, ctx.Err())
 		}
 	}
 	return nil
-}
-
-// sleep waits for d, and reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

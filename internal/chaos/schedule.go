@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/fleet"
 )
 
@@ -74,7 +75,7 @@ func (s *saboteur) harass(ctx context.Context, role role, random *rand.Rand) err
 			lasts += pastLease
 		}
 		planned += pause + lasts
-		sleep(ctx, pause)
+		concur.Sleep(ctx, pause)
 		if role == natsServer {
 			var err error
 			if victim, err = s.leaderOf(ctx, vitalStreams[random.IntN(len(vitalStreams))]); err != nil {
@@ -130,7 +131,7 @@ func (s *saboteur) inflict(ctx context.Context, harm harm, role role, p *fleet.P
 	case freeze:
 		p.Freeze()
 	}
-	sleep(ctx, lasts)
+	concur.Sleep(ctx, lasts)
 	if harm == freeze {
 		p.Thaw()
 	} else if err == nil {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/fleet"
 )
 
@@ -85,7 +86,7 @@ func (r *rig) drain(ctx context.Context, faults []fault) (map[string]history, ve
 	for runs := -1; ; {
 		histories := r.world.histories()
 		v := judge(histories, faults)
-		if v.runs == runs && !v.unfinished() || !sleep(ctx, quietFor) {
+		if v.runs == runs && !v.unfinished() || !concur.Sleep(ctx, quietFor) {
 			return histories, v
 		}
 		runs = v.runs

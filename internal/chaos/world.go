@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 // A run is one request that the destination got.
@@ -87,7 +89,7 @@ func (w *world) serveRun(reply http.ResponseWriter, request *http.Request) {
 		place, h.runs = len(h.runs), append(h.runs, r)
 		takes, status = w.answer(r)
 	})
-	if !sleep(request.Context(), takes) {
+	if !concur.Sleep(request.Context(), takes) {
 		return
 	}
 	// The run ends before its sender can know, so that no overlap is imagined.

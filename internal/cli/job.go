@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/control"
 	"github.com/sluice/sluice/pipeline"
 )
@@ -25,7 +26,7 @@ func runJob[Request any](
 		for err == nil && !job.Done {
 			id := job.ID
 			bar.show(job.Step, job.Progress, job.Total)
-			sleep(ctx, followEvery)
+			concur.Sleep(ctx, followEvery)
 			if job, err = client.Job(ctx, control.JobRequest{Job: id}); ctx.Err() != nil {
 				return nil, fmt.Errorf("the job goes on: follow it with `sluice job %s`, or stop it by adding --cancel", id)
 			}

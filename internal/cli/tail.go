@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/control"
 	"github.com/sluice/sluice/internal/stats"
 	"github.com/sluice/sluice/pipeline"
@@ -14,16 +15,6 @@ import (
 
 // followEvery is how often a tail or a job is asked for more.
 const followEvery = 200 * time.Millisecond
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
 
 type tailCommand struct {
 	Namespace string `arg:"" optional:"" help:"Only this namespace."`
@@ -62,7 +53,7 @@ func (c *tailCommand) Run(ctx context.Context, term *Terminal) error {
 					return err
 				}
 			}
-			if failing = err != nil; !sleep(ctx, followEvery) {
+			if failing = err != nil; !concur.Sleep(ctx, followEvery) {
 				return nil
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
@@ -260,10 +261,8 @@ func (r *rerun) flush(ctx context.Context) error {
 func (r *rerun) pace(ctx context.Context) error {
 	for len(r.batch) > 0 && slices.Contains(r.Store.FullNamespaces(), r.Namespace) {
 		r.job.update(func(state *Job) { state.Step = "waiting for the backlog to drain" })
-		select {
-		case <-ctx.Done():
+		if !concur.Sleep(ctx, time.Second) {
 			return context.Cause(ctx)
-		case <-time.After(time.Second):
 		}
 	}
 	return r.limiter.WaitN(ctx, min(len(r.batch), r.limiter.Burst()))

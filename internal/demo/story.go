@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/standin"
 )
 
@@ -142,10 +143,8 @@ func (d *demo) await(ctx context.Context, progress func(mirrored int)) error {
 		if progress(mirrored); mirrored >= d.events {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !concur.Sleep(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("%d of %d events arrived: %w", mirrored, d.events, ctx.Err())
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nats.go/micro"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -219,22 +220,14 @@ func (c *Client) receive(msg *nats.Msg) {
 	r := decodeReply(msg.Data)
 	if r.Outcome != outcomeRunning {
 		if pending != nil {
-			trySend(pending.answer, answer{msg, r})
+			concur.Offer(pending.answer, answer{msg, r})
 		}
 		return
 	}
 	verdict := notRenewed
 	if pending != nil && pending.wanted.Err() == nil {
 		verdict = renewed
-		trySend(pending.heard, struct{}{})
+		concur.Offer(pending.heard, struct{}{})
 	}
 	_ = msg.Respond(verdict) // a runner that asks for no answer, or misses it, has its own timer
-}
-
-// trySend sends v unless ch is full.
-func trySend[T any](ch chan<- T, v T) {
-	select {
-	case ch <- v:
-	default:
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 const (
@@ -74,10 +76,7 @@ func (l *lane) enqueue(w *waiter) {
 		l.serving = true
 		go l.serve()
 	} else if len(l.queue) == l.read.BatchSize() {
-		select {
-		case l.filled <- struct{}{}:
-		default:
-		}
+		concur.Offer(l.filled, struct{}{})
 	}
 }
 
