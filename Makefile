@@ -26,13 +26,13 @@ dist: build
 	rm -rf dist/$(ARCHIVE)
 
 demo: build
-	@go run ./internal/demo
+	@go run ./internal/rig/demo
 
 # The tests of real processes check promises in seconds, so they run on their own.
 # `go test` hides why a test was skipped, so the programs are looked for here too.
 test:
-	go test -race -timeout 30m $$(go list ./... | grep -v /internal/chaos)
-	go test -race -timeout 30m ./internal/chaos
+	go test -race -timeout 30m $$(go list ./... | grep -v /internal/rig/chaos)
+	go test -race -timeout 30m ./internal/rig/chaos
 	@for program in chromium nats node; do command -v $$program >/dev/null || echo "skipped the tests that need $$program: it is not on PATH"; done
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "skipped the tests that need PostgreSQL: it is not installed"
 
@@ -41,13 +41,13 @@ lint:
 	go run $(LINTER) run
 
 bench:
-	go test ./internal/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h
+	go test ./internal/rig/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 1h
 
 soak:
-	go test ./internal/bench -run '^$$' -bench Soak -benchtime 1x -timeout 1h -soak 10m
+	go test ./internal/rig/bench -run '^$$' -bench Soak -benchtime 1x -timeout 1h -soak 10m
 
 chaos:
-	go run ./internal/chaos -seeds $(SEEDS)
+	go run ./internal/rig/chaos -seeds $(SEEDS)
 
 clean:
 	rm -rf bin dist

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/app"
-	"github.com/sluice/sluice/internal/flowrpc"
+	"github.com/sluice/sluice/internal/flow/flowrpc"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )

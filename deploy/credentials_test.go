@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nkeys"
 
-	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/rig/fleet"
 	"github.com/sluice/sluice/testenv"
 )
 

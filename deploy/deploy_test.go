@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/leak"
+	"github.com/sluice/sluice/internal/rig/fleet"
 )
 
 func TestMain(m *testing.M) { leak.Check(m) }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/ops/cli"
 )
 
 func TestDocsListEveryFlagOfTheRunningPrograms(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/rig/fleet"
 	"github.com/sluice/sluice/testenv"
 )
 

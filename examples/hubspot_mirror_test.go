@@ -15,7 +15,7 @@ import (
 	_ "github.com/mattn/go-sqlite3"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/ops/cli"
 	"github.com/sluice/sluice/testenv"
 )
 

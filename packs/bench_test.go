@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/pipeline/mapping"
-	"github.com/sluice/sluice/pipeline/pack"
-	"github.com/sluice/sluice/pipeline/signature"
+	"github.com/sluice/sluice/internal/intake/mapping"
+	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 func BenchmarkVerifyAndMap(b *testing.B) {

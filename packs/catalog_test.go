@@ -16,10 +16,10 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sluice/sluice/internal/leak"
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/yamldoc"
 	"github.com/sluice/sluice/internal/packtest"
-	"github.com/sluice/sluice/internal/yamldoc"
 	"github.com/sluice/sluice/packs"
-	"github.com/sluice/sluice/pipeline/pack"
 )
 
 func TestMain(m *testing.M) { leak.Check(m) }

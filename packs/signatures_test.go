@@ -18,9 +18,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/intake/mapping"
+	"github.com/sluice/sluice/internal/intake/signature"
 	"github.com/sluice/sluice/packs"
-	"github.com/sluice/sluice/pipeline/mapping"
-	"github.com/sluice/sluice/pipeline/signature"
 )
 
 var now = time.Unix(1_800_000_000, 0)

@@ -20,6 +20,7 @@ const (
 	ReasonWaited       Reason = "waited-too-long"
 	ReasonAbsent       Reason = "record-absent"
 	ReasonKilledWorker Reason = "killed-its-worker"
+	ReasonNoFlow       Reason = "lost-its-flow" // an edit of the pack left it no flow to run
 )
 
 // A DeadLetter is a run that failed for good, with all that a replay needs.
@@ -71,6 +72,14 @@ func DecodeDeadLetter(data []byte) (*DeadLetter, error) {
 		return &letter, CheckVersion("the dead letter", letter.Version, deadLetterVersion)
 	}
 	return nil, fmt.Errorf("decode dead letter: %w", err)
+}
+
+// ReplayTo is like Replay, but for a flow that an operator has chosen. That flow
+// takes over the letter's keys and finished steps, as if it had been renamed.
+func (d *DeadLetter) ReplayTo(flow string) QueueEnvelope {
+	e := d.Replay()
+	e.Replay.Alone, e.Replay.Flow = true, flow
+	return e
 }
 
 // Replay returns the event that runs the letter again: the same group, under

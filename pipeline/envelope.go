@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// envelopeVersion is the format that [EncodeQueueEnvelope] writes.
-const envelopeVersion = 1
+// EnvelopeVersion is the format that [EncodeQueueEnvelope] writes.
+const EnvelopeVersion = 1
 
 // A QueueEnvelope is one event as it is stored: typed fields beside the
 // vendor's untouched payload.
@@ -48,7 +48,7 @@ type QueueEnvelope struct {
 type Replay struct {
 	// Of is the sequence of the first arrival.
 	Of uint64 `json:"of"`
-	// Alone confines the event to Branch, since its other flows have had it.
+	// Alone confines the event to Flow, since its other flows have had it.
 	Alone  bool   `json:"alone,omitempty"`
 	Branch string `json:"branch,omitempty"`
 	// Coalesced holds the older events of the same run, oldest first.
@@ -74,7 +74,7 @@ func (e *QueueEnvelope) Key() Digest {
 // EncodeQueueEnvelope appends e to dst as versioned JSON. The payload comes
 // last, byte for byte.
 func EncodeQueueEnvelope(dst []byte, e *QueueEnvelope) ([]byte, error) {
-	dst = strconv.AppendInt(append(dst, `{"v":`...), envelopeVersion, 10)
+	dst = strconv.AppendInt(append(dst, `{"v":`...), EnvelopeVersion, 10)
 	dst = appendText(dst, "id", e.ID)
 	dst = appendText(dst, "namespace", e.Namespace)
 	dst = appendText(dst, "account", e.Account)
@@ -165,7 +165,7 @@ func DecodeQueueEnvelope(data []byte) (QueueEnvelope, error) {
 		}
 		return err == nil
 	})
-	if err := CheckVersion("the envelope", version, envelopeVersion); err != nil {
+	if err := CheckVersion("the envelope", version, EnvelopeVersion); err != nil {
 		return e, err
 	}
 	switch {

@@ -12,6 +12,17 @@ var (
 	// ErrRecordAbsent says that a read succeeded and did not hold the record.
 	// It is never a sign of deletion.
 	ErrRecordAbsent = errors.New("record absent")
+	// ErrRecordDeleted says that the vendor has deleted the object: it said so
+	// in its reply, or the event says so and no read contradicts it.
+	ErrRecordDeleted = errors.New("the vendor has deleted the object")
+
+	// ErrPackMissing says that a namespace has no pack.
+	ErrPackMissing = errors.New("no pack is installed")
+
+	// ErrPackUnreadable says that a namespace's pack is installed, but this
+	// process cannot use it. Input is refused for now, and work waits.
+	ErrPackUnreadable = errors.New("the installed pack cannot be read")
+
 	// ErrRunnerLost says that a flowrunner took a run and fell silent. It
 	// spends no attempt, but an event that keeps causing it ends as dead.
 	ErrRunnerLost = errors.New("flowrunner lost during the run")
@@ -26,6 +37,18 @@ func GiveUp(err error) error { return &GiveUpError{Err: err} }
 
 func (e *GiveUpError) Error() string { return e.Err.Error() }
 func (e *GiveUpError) Unwrap() error { return e.Err }
+
+// A DownError says that a destination failed whatever was asked of it: it was
+// silent, refused the connection, or answered 502, 503 or 504. It spends an
+// attempt like any error, but counts against the destination for all accounts.
+type DownError struct {
+	// Destination is the same for calls that go to the same place, such as a host.
+	Destination string
+	Err         error
+}
+
+func (e *DownError) Error() string { return e.Err.Error() }
+func (e *DownError) Unwrap() error { return e.Err }
 
 // A WaitError puts a run off without spending an attempt.
 type WaitError struct {

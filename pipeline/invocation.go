@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 )
@@ -9,6 +10,9 @@ import (
 type Invocation struct {
 	Namespace string
 	Flow      string
+	// KeyFlow, if set, is the name that Flow had when the run was planned. The
+	// idempotency keys are made from it, so that a rename does not change them.
+	KeyFlow string
 	// Events holds one event, or all that were coalesced, oldest first.
 	Events []QueueEnvelope
 	// Record is the object as the vendor has it now. It is nil if the flow
@@ -24,6 +28,10 @@ type Invocation struct {
 	Progress Progress
 	// Trace is the W3C traceparent of this attempt, if it is traced.
 	Trace string
+	// Stop closes when the process is stopping or handing the work over. The
+	// flow should then finish the step that it is in, and return its progress
+	// with a [WaitError]. It may be nil.
+	Stop <-chan struct{}
 }
 
 // Progress is a flow's own JSON note of the steps that it has finished. The
@@ -36,7 +44,7 @@ func (inv *Invocation) Event() *QueueEnvelope { return &inv.Events[len(inv.Event
 // IdempotencyKey digests the run's event ids, the flow and step. It is the
 // same over retries, crashes and replays.
 func (inv *Invocation) IdempotencyKey(step string) string {
-	parts := append(make([]string, 0, 4), inv.Flow, step)
+	parts := append(make([]string, 0, 4), cmp.Or(inv.KeyFlow, inv.Flow), step)
 	for i := range inv.Events {
 		parts = append(parts, inv.Events[i].ID)
 	}
@@ -64,7 +72,11 @@ func (f FlowInvokerFunc) Invoke(ctx context.Context, inv *Invocation) (Progress,
 // into as few calls as it can.
 type BatchReadClient interface {
 	// Read returns the record of event's object, from a call that starts after Read does.
-	// It returns [ErrRecordAbsent] if the vendor has none; other errors mean
-	// what they do for a [FlowInvoker].
+	// It returns [ErrRecordAbsent] if the vendor has none, and [ErrRecordDeleted]
+	// if its reply says that the object is deleted. Other errors mean what they
+	// do for a [FlowInvoker].
+	//
+	// For an event that is a deletion, it returns the record only if the pack
+	// trusts its read to tell, and else ErrRecordDeleted without a call.
 	Read(ctx context.Context, event *QueueEnvelope) (json.RawMessage, error)
 }

@@ -51,6 +51,15 @@ type LaneStatus struct {
 	Failing bool      `json:"failing,omitempty"`
 	// Trouble is the latest error or reason to wait, unless a success followed it.
 	Trouble string `json:"trouble,omitempty"`
+	// StalledSince is when the lane last finished anything or was given work,
+	// if it has work that ought to be moving. It is zero if all of its work is
+	// paused or in a wait that is no fault: a coalescing window, a wait that the
+	// flow asked for, or the wait for an absent record.
+	StalledSince time.Time `json:"stalledSince,omitzero"`
+	// Retrying counts the objects whose last try failed, and Orphaned those
+	// whose flow an edit of the pack has taken away.
+	Retrying int `json:"retrying,omitempty"`
+	Orphaned int `json:"orphaned,omitempty"`
 }
 
 // Lanes returns the status of each flow and account that has unfinished work.

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 // A rig runs a Worker on a fake clock, over a partition in memory. The tests

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/pipeline/formula"
+	"github.com/sluice/sluice/internal/pack/formula"
 )
 
 // A RouteResolver knows the installed packs' routes.

@@ -3,7 +3,7 @@ package pipeline
 import (
 	"time"
 
-	"github.com/sluice/sluice/pipeline/formula"
+	"github.com/sluice/sluice/internal/pack/formula"
 )
 
 // Lookup makes an envelope a [formula.Scope] with the names payload and event.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/pipeline/mapping"
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/intake/mapping"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 // unknownNamespace takes the dead letters that name no usable namespace.

@@ -14,7 +14,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/pipeline/formula"
+	"github.com/sluice/sluice/internal/pack/formula"
 )
 
 var errDown = errors.New("destination down")

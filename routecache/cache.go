@@ -15,8 +15,8 @@ import (
 
 	_ "github.com/mattn/go-sqlite3" // the driver
 
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/throttle"
 )
 

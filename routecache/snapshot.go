@@ -8,9 +8,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/formula"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/formula"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/throttle"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 )
 
 // schemaVersion is kept in the file's user_version.

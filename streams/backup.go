@@ -175,7 +175,7 @@ func (s *Store) holdJanitor(ctx context.Context) (release func(), err error) {
 	concur.Sleep(ctx, pollEvery) // for a round that is under way
 	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
-	renewing.Go(func() { s.Every(ctx, renewHolds, "hold the janitor", renew) })
+	renewing.Go(func() { s.loops.Every(ctx, renewHolds, "hold the janitor", renew) })
 	return func() {
 		cancel()
 		renewing.Wait()

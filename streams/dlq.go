@@ -13,8 +13,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/intake/mapping"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/mapping"
 )
 
 const (

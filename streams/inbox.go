@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -25,7 +26,7 @@ const (
 
 var errInboxClosed = errors.New("shutting down")
 
-// An Inbox is the [pipeline.Inbox] on JetStream. It packs all the events that
+// An Inbox is the [intake.Inbox] on JetStream. It packs all the events that
 // are waiting into one frame, so that they share one flush.
 type Inbox struct {
 	store    *Store
@@ -52,10 +53,10 @@ type openFrame struct {
 // Inbox returns a writer to the inbox, which works while its Run does.
 func (s *Store) Inbox() *Inbox { return &Inbox{store: s, filled: make(chan struct{}, 1)} }
 
-// Append implements [pipeline.Inbox].
+// Append implements [intake.Inbox].
 func (in *Inbox) Append(ctx context.Context, events []pipeline.QueueEnvelope) error {
 	if slices.Contains(in.store.directive().Full, events[0].Namespace) {
-		return pipeline.ErrNamespaceFull
+		return intake.ErrNamespaceFull
 	}
 	size := 0
 	for i := range events {

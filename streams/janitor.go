@@ -71,7 +71,7 @@ type janitor struct {
 // at a time; a second would do no harm.
 func (s *Store) RunJanitor(ctx context.Context, cfg JanitorConfig) {
 	j := &janitor{Store: s, JanitorConfig: cfg, blobs: blobLedger{store: s}, forgetAt: forgetStep}
-	s.Every(ctx, pollEvery, "keep the store in bounds", j.round)
+	s.loops.Every(ctx, pollEvery, "keep the store in bounds", j.round)
 }
 
 func (j *janitor) round(ctx context.Context) error {

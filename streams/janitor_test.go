@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -132,7 +133,7 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 		return err
 	}
 	eventually(t, "both kinds of input are refused", func() bool { return len(s.FullNamespaces()) == 1 && publish("crm") != nil })
-	if err := s.Inbox().Append(t.Context(), []pipeline.QueueEnvelope{{Namespace: "crm"}}); !errors.Is(err, pipeline.ErrNamespaceFull) {
+	if err := s.Inbox().Append(t.Context(), []pipeline.QueueEnvelope{{Namespace: "crm"}}); !errors.Is(err, intake.ErrNamespaceFull) {
 		t.Errorf("got %v", err)
 	}
 	if err := publish("shop"); err != nil {

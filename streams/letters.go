@@ -17,8 +17,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 )
 
 // inFlight is how many requests for single messages overlap.

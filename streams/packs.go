@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 const packsStream, packPrefix = "KV_" + packsBucket, "$KV." + packsBucket + "."

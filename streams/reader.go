@@ -10,6 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -23,7 +26,7 @@ const (
 
 // A MessageMapper turns a producer's message into events.
 type MessageMapper interface {
-	MapMessage(ctx context.Context, m pipeline.Message) ([]pipeline.QueueEnvelope, error)
+	MapMessage(ctx context.Context, m intake.Message) ([]pipeline.QueueEnvelope, error)
 }
 
 // A reader moves the inbox into the events stream, in order.
@@ -31,6 +34,7 @@ type reader struct {
 	store  *Store
 	lease  *Lease
 	mapper MessageMapper
+	loop   *loop.Loop
 
 	batch    []framedEvent
 	frames   []byte // that the batch was made from, and shares memory with
@@ -63,7 +67,14 @@ func (s *Store) ReadInbox(ctx context.Context, lease *Lease, mapper MessageMappe
 	}
 	// What is not acknowledged is read again, and the events stream knows what
 	// it has. So after any failure it is safe to start over.
-	s.Every(ctx, retryPause, "move the inbox to the events", r.follow)
+	r.loop = s.loops.Add("move the inbox to the events")
+	defer r.loop.Remove()
+	for ctx.Err() == nil {
+		if err := r.follow(ctx); ctx.Err() == nil {
+			r.loop.Report(err)
+		}
+		concur.Sleep(ctx, retryPause)
+	}
 	return nil
 }
 
@@ -87,6 +98,7 @@ func (r *reader) follow(ctx context.Context) error {
 			}
 			return err
 		}
+		r.loop.Report(nil)
 	}
 }
 
@@ -125,7 +137,7 @@ func (r *reader) gather(ctx context.Context, f *follower) (delivery, error) {
 func (r *reader) add(ctx context.Context, d delivery) error {
 	target, fromProducer := strings.CutPrefix(d.Subject(), producerPrefix)
 	if fromProducer {
-		m := pipeline.Message{
+		m := intake.Message{
 			Body: d.Data(), ID: d.Headers().Get(jetstream.MsgIDHeader), Origin: originOf(d),
 			Trace: d.Headers().Get("traceparent"), ReceivedAt: d.stored,
 		}

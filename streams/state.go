@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -81,25 +81,13 @@ func (s *Store) swapState(ctx context.Context, key string, value any, revision u
 	return err
 }
 
-// Every calls step at once and then at each interval, until ctx ends. It logs
-// only the first of a series of failures.
-func (s *Store) Every(ctx context.Context, interval time.Duration, what string, step func(context.Context) error) {
-	for failing := false; ; {
-		err := step(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
-			s.log.Warn("cannot "+what+"; will keep trying", "error", err)
-		}
-		failing = err != nil
-		if !concur.Sleep(ctx, interval) {
-			return
-		}
-	}
-}
+// Loops returns the monitor of this process's background loops.
+func (s *Store) Loops() *loop.Monitor { return s.loops }
 
 // watchState calls changed with each new value of key, until ctx ends.
 func watchState[T any](ctx context.Context, s *Store, key string, changed func(T)) {
 	var seen uint64
-	s.Every(ctx, pollEvery, "read "+key, func(ctx context.Context) error {
+	s.loops.Every(ctx, pollEvery, "read "+key, func(ctx context.Context) error {
 		var value T
 		revision, err := s.getState(ctx, key, &value)
 		if err == nil && revision > seen {

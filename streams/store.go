@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/loop"
 )
 
 var errNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
@@ -37,6 +38,7 @@ type Store struct {
 	js     jetstream.JetStream
 	layout Layout
 	log    *slog.Logger
+	loops  *loop.Monitor
 
 	state, packs, quota, accounts jetstream.KeyValue
 	blobs, transit                objectStore
@@ -51,7 +53,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{js: js, log: log}
+	s := &Store{js: js, log: log, loops: loop.NewMonitor(log)}
 	if s.state, err = js.KeyValue(ctx, stateBucket); errors.Is(err, nats.ErrNoResponders) {
 		return nil, errors.New("JetStream is not enabled on this NATS server, or for this account")
 	} else if err != nil {

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/pipeline/pack"
-	"github.com/sluice/sluice/pipeline/signature"
 )
 
 // A Sender posts webhooks to one namespace, signed as its vendor would.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluice/sluice/internal/standin"
+	"github.com/sluice/sluice/internal/rig/standin"
 )
 
 // VendorLimits are the rules that a [Vendor] enforces. Zero fields set none.

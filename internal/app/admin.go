@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/internal/console"
-	"github.com/sluice/sluice/internal/control"
-	"github.com/sluice/sluice/internal/telemetry"
+	"github.com/sluice/sluice/internal/ops/console"
+	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/telemetry"
 )
 
 // startAdmin serves the admin port from early on, so that a slow start does

@@ -20,8 +20,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/concur"
-	"github.com/sluice/sluice/internal/console"
-	"github.com/sluice/sluice/internal/flowrpc"
+	"github.com/sluice/sluice/internal/flow/flowrpc"
+	"github.com/sluice/sluice/internal/ops/console"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/control"
 	"github.com/sluice/sluice/internal/leak"
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/testenv"
 )
 

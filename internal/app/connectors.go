@@ -11,8 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/routecache"
 	"github.com/sluice/sluice/streams"
 )
@@ -21,7 +22,7 @@ import (
 type connector struct {
 	pack    *pack.Pack
 	encoded []byte
-	intake  *pipeline.Intake
+	intake  *intake.Intake
 	specs   map[string]pipeline.FlowSpec
 	records pipeline.BatchReadClient // dispatch alone
 	flows   pipeline.FlowInvoker     // flowrunner alone
@@ -133,8 +134,8 @@ func (c *connectors) watch(changed func([]*pack.Pack) error) error {
 	return changed(c.Packs())
 }
 
-// Intake implements [pipeline.Intakes].
-func (c *connectors) Intake(namespace string) *pipeline.Intake {
+// Intake implements [intake.Intakes].
+func (c *connectors) Intake(namespace string) *intake.Intake {
 	if found := c.get(namespace); found != nil {
 		return found.intake
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice/internal/control"
+	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 )
 
 // joinControl lets the control service see this process. worker is nil unless
@@ -32,7 +32,9 @@ func (a *App) startControl(ctx context.Context, worker *pipeline.Worker) (*contr
 	if err := peer.ApplyPauses(ctx); err != nil {
 		return nil, err
 	}
-	a.background(func(ctx context.Context) { a.store.Every(ctx, refreshEvery, "read the pauses", peer.ApplyPauses) })
+	a.background(func(ctx context.Context) {
+		a.store.Loops().Every(ctx, refreshEvery, "read the pauses", peer.ApplyPauses)
+	})
 	service, err := peer.Serve()
 	if err == nil {
 		a.onClose(service.Close)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -90,7 +90,7 @@ func (f *packFolder) remove(ctx context.Context, store *streams.Store, namespace
 
 func (f *packFolder) watch(ctx context.Context, store *streams.Store) {
 	previous := f.applied
-	store.Every(ctx, folderEvery, "apply the pack folder", func(ctx context.Context) error {
+	store.Loops().Every(ctx, folderEvery, "apply the pack folder", func(ctx context.Context) error {
 		// An editor may save in steps, so a change must hold still for a round.
 		listing := f.listing()
 		settled := listing == previous

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/streams"
 )
 

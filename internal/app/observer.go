@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/internal/stats"
-	"github.com/sluice/sluice/internal/telemetry"
-	"github.com/sluice/sluice/internal/webhook"
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/intake/webhook"
+	"github.com/sluice/sluice/internal/ops/stats"
+	"github.com/sluice/sluice/internal/ops/telemetry"
+	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/callout"
 )
 
 // An observer passes what the roles report to all who listen.
@@ -73,13 +74,13 @@ func (o *observer) traced(invoker pipeline.FlowInvoker) pipeline.FlowInvoker {
 
 // A countingMapper counts producers' messages as the inbox's reader meets them.
 type countingMapper struct {
-	*pipeline.Ingest
+	*intake.Ingest
 	stats *stats.Stats
 	// counted is the newest arrival, since the reader starts over after a failure.
 	counted time.Time
 }
 
-func (c *countingMapper) MapMessage(ctx context.Context, m pipeline.Message) ([]pipeline.QueueEnvelope, error) {
+func (c *countingMapper) MapMessage(ctx context.Context, m intake.Message) ([]pipeline.QueueEnvelope, error) {
 	events, err := c.Ingest.MapMessage(ctx, m)
 	if err == nil && m.ReceivedAt.After(c.counted) {
 		c.counted = m.ReceivedAt

@@ -7,14 +7,15 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/internal/accounts"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/flowrpc"
+	"github.com/sluice/sluice/internal/flow"
+	"github.com/sluice/sluice/internal/flow/flowrpc"
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/outbound/accounts"
+	"github.com/sluice/sluice/internal/outbound/batchread"
+	"github.com/sluice/sluice/internal/outbound/callout"
+	"github.com/sluice/sluice/internal/outbound/database"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/batchread"
-	"github.com/sluice/sluice/pipeline/callout"
-	"github.com/sluice/sluice/pipeline/flow"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/routecache"
 	"github.com/sluice/sluice/throttle"
 )
@@ -59,7 +60,7 @@ func (a *App) startPacks(ctx context.Context, folder *packFolder) error {
 	}
 	a.warnOfMissingSecrets()
 	a.background(func(ctx context.Context) {
-		a.store.Every(ctx, refreshEvery, "refresh the packs", a.connectors.Refresh)
+		a.store.Loops().Every(ctx, refreshEvery, "refresh the packs", a.connectors.Refresh)
 	})
 	return nil
 }
@@ -93,7 +94,7 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 
 func (a *App) compile(p *pack.Pack, deps flow.Deps) (c *connector, err error) {
 	c = &connector{pack: p, specs: flowSpecs(p)}
-	if c.intake, err = pipeline.NewIntake(p, a.secrets); err != nil {
+	if c.intake, err = intake.NewIntake(p, a.secrets); err != nil {
 		return nil, err
 	}
 	if a.cfg.Roles.Dispatch {

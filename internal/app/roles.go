@@ -6,16 +6,17 @@ import (
 	"net"
 	"sync"
 
-	"github.com/sluice/sluice/internal/flowrpc"
-	"github.com/sluice/sluice/internal/webhook"
+	"github.com/sluice/sluice/internal/flow/flowrpc"
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/intake/webhook"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/streams"
 )
 
 func (a *App) startIngest(listener net.Listener) {
 	inbox := a.store.Inbox()
-	ingest := &pipeline.Ingest{Intakes: a.connectors, Inbox: inbox}
+	ingest := &intake.Ingest{Intakes: a.connectors, Inbox: inbox}
 	a.join(a.store.InboxReaders(a.name), func(ctx context.Context, lease *streams.Lease) error {
 		return a.store.ReadInbox(ctx, lease, &countingMapper{Ingest: ingest, stats: a.observer.stats})
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/webhook"
+	"github.com/sluice/sluice/internal/intake/webhook"
 	"github.com/sluice/sluice/testenv"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/pack"
 )
 
 const root = "../.."

@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/accounts"
+	"github.com/sluice/sluice/internal/outbound/accounts"
+	"github.com/sluice/sluice/internal/outbound/callout"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/callout"
-	"github.com/sluice/sluice/pipeline/pack"
 	"github.com/sluice/sluice/streams"
 	"github.com/sluice/sluice/testenv"
 )

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/console"
+	"github.com/sluice/sluice/internal/ops/console"
 	"github.com/sluice/sluice/testenv"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/cli"
+	"github.com/sluice/sluice/internal/ops/cli"
 	"github.com/sluice/sluice/testenv"
 )
 

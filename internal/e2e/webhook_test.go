@@ -19,8 +19,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/webhook"
-	"github.com/sluice/sluice/pipeline/mapping"
+	"github.com/sluice/sluice/internal/intake/mapping"
+	"github.com/sluice/sluice/internal/intake/webhook"
 	"github.com/sluice/sluice/testenv"
 )
 

@@ -10,12 +10,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluice/sluice/internal/flow"
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/internal/outbound/batchread"
+	"github.com/sluice/sluice/internal/outbound/callout"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/batchread"
-	"github.com/sluice/sluice/pipeline/callout"
-	"github.com/sluice/sluice/pipeline/flow"
-	"github.com/sluice/sluice/pipeline/pack"
-	"github.com/sluice/sluice/pipeline/signature"
 	"github.com/sluice/sluice/routecache"
 )
 
@@ -82,12 +83,12 @@ func (r *run) deliver(ctx context.Context) ([]pipeline.QueueEnvelope, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipt, refused := in.ingest().Accept(ctx, &pipeline.Webhook{Namespace: served.Namespace, Request: draft.Request(), ReceivedAt: now})
+	receipt, refused := in.ingest().Accept(ctx, &intake.Webhook{Namespace: served.Namespace, Request: draft.Request(), ReceivedAt: now})
 	status := receipt.Status
 	switch _, unproven := errors.AsType[*signature.Refusal](refused); {
 	case unproven:
 		status = http.StatusUnauthorized
-	case errors.Is(refused, pipeline.ErrUnreadable):
+	case errors.Is(refused, intake.ErrUnreadable):
 		status = http.StatusBadRequest
 	case refused != nil:
 		return nil, refused

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/leak"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/packtest"
-	"github.com/sluice/sluice/pipeline/pack"
 )
 
 func TestMain(m *testing.M) { leak.Check(m) }

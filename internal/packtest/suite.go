@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/internal/yamldoc"
-	"github.com/sluice/sluice/pipeline/signature"
+	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/internal/pack/yamldoc"
 )
 
 // A Suite is a pack's test file.

@@ -9,10 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/intake/mapping"
+	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/mapping"
-	"github.com/sluice/sluice/pipeline/pack"
-	"github.com/sluice/sluice/pipeline/signature"
 	"github.com/sluice/sluice/routecache"
 )
 
@@ -70,7 +71,7 @@ func Try(ctx context.Context, p *pack.Pack, req mapping.Request, secrets signatu
 	if err != nil {
 		return trial, err
 	}
-	if _, err := in.ingest().Accept(ctx, &pipeline.Webhook{Namespace: p.Namespace, Request: req, ReceivedAt: now}); err != nil {
+	if _, err := in.ingest().Accept(ctx, &intake.Webhook{Namespace: p.Namespace, Request: req, ReceivedAt: now}); err != nil {
 		trial.Reason = err.Error()
 	}
 	for i := range in.events {
@@ -121,24 +122,24 @@ func unsigned(p *pack.Pack) *pack.Pack {
 	return &open
 }
 
-// An intake is one pack's real intake, in front of an inbox in memory.
-type intake struct {
-	compiled *pipeline.Intake
+// A loneIntake is one pack's real intake, in front of an inbox in memory.
+type loneIntake struct {
+	compiled *intake.Intake
 	events   []pipeline.QueueEnvelope
 }
 
-func newIntake(p *pack.Pack, secrets signature.Secrets) (*intake, error) {
-	compiled, err := pipeline.NewIntake(p, secrets)
-	return &intake{compiled: compiled}, err
+func newIntake(p *pack.Pack, secrets signature.Secrets) (*loneIntake, error) {
+	compiled, err := intake.NewIntake(p, secrets)
+	return &loneIntake{compiled: compiled}, err
 }
 
-func (in *intake) ingest() *pipeline.Ingest { return &pipeline.Ingest{Intakes: in, Inbox: in} }
+func (in *loneIntake) ingest() *intake.Ingest { return &intake.Ingest{Intakes: in, Inbox: in} }
 
-func (in *intake) Intake(string) *pipeline.Intake { return in.compiled }
+func (in *loneIntake) Intake(string) *intake.Intake { return in.compiled }
 
-func (in *intake) Refresh(context.Context) error { return nil }
+func (in *loneIntake) Refresh(context.Context) error { return nil }
 
-func (in *intake) Append(_ context.Context, events []pipeline.QueueEnvelope) error {
+func (in *loneIntake) Append(_ context.Context, events []pipeline.QueueEnvelope) error {
 	for _, e := range events {
 		e.Payload = slices.Clone(e.Payload)
 		in.events = append(in.events, e)

@@ -14,10 +14,10 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/sluice/sluice/pipeline/callout"
-	"github.com/sluice/sluice/pipeline/flow"
-	"github.com/sluice/sluice/pipeline/formula"
-	"github.com/sluice/sluice/pipeline/pack"
+	"github.com/sluice/sluice/internal/flow"
+	"github.com/sluice/sluice/internal/outbound/callout"
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/formula"
 )
 
 const (

@@ -1,0 +1,27 @@
+package intake
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
+)
+
+func TestRemapGivesEachObjectItsOwnID(t *testing.T) {
+	p, err := pack.Parse("crm.yaml", []byte(`{namespace: crm, webhook: false, envelope: {eventKind: .type, rules: [
+		{match: won, objectKind: deal, sourceId: .id, also: [{objectKind: contact, sourceId: .id}, {objectKind: company, sourceId: .id}]}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	intake, err := NewIntake(p, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ids := map[string]bool{}
+	for _, e := range intake.Remap(pipeline.QueueEnvelope{ID: "first", Namespace: "crm", EventKind: "won", Unmapped: true, Payload: []byte(`{"id":7}`)}) {
+		ids[e.ID] = true
+	}
+	if len(ids) != 3 || !ids["first"] {
+		t.Errorf("three objects have the ids %v", ids)
+	}
+}

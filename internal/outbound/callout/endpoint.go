@@ -1,0 +1,103 @@
+package callout
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/formula"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	// stepPatience is how long Do blocks for quota, since its caller holds a run slot.
+	stepPatience = 2 * time.Second
+)
+
+// A Header is one line of a request's head.
+type Header struct{ Name, Value string }
+
+// A Call is what varies from one use of an Endpoint to the next.
+type Call struct {
+	// Account matters only if the credential is per account.
+	Account string
+	// Scope gives the request's formulas their values.
+	Scope formula.Scope
+	// IdempotencyKey, if set, is sent in that header, unless the pack sets it.
+	IdempotencyKey string
+	// Sign, if set, returns further headers for the finished body, which it
+	// must not keep. It is called just before sending.
+	Sign func(body []byte) ([]Header, error)
+}
+
+// An Endpoint is a compiled request. It is safe for concurrent use.
+type Endpoint struct {
+	engine     *Engine
+	namespace  string
+	access     pack.Access
+	credential *credential // nil if calls carry none
+	address    address     // zero if the credential decides it
+	quota      string      // the credential's canonical id, or what stands in for one
+	template   *template
+	rules      []rule
+	timeout    time.Duration
+}
+
+// Compile prepares a checked request of p, whose formulas see names. Calls
+// without a credential are held by owner, such as a flow's name, and by host.
+func (e *Engine) Compile(p *pack.Pack, owner string, request pack.Request, names ...string) (*Endpoint, error) {
+	request.Credential = strings.ToLower(request.Credential)
+	ep := &Endpoint{
+		engine:    e,
+		namespace: p.Namespace,
+		access:    request.Access,
+		timeout:   cmp.Or(time.Duration(request.Timeout), defaultTimeout),
+	}
+	var err error
+	target, outcomes := request.Path, request.Outcomes
+	if request.URL != "" {
+		var origin string
+		origin, target = request.SplitURL()
+		if ep.address, err = parseAddress(origin); err != nil {
+			return nil, fmt.Errorf("url: %w", err)
+		}
+	}
+	ep.quota = fmt.Sprintf("%s %s %s", p.Namespace, owner, ep.address.host)
+	if request.Credential != "" || request.URL == "" {
+		if ep.credential, err = e.compileCredential(p, request.Credential); err != nil {
+			return nil, err
+		}
+		ep.quota, outcomes = ep.credential.id, slices.Concat(outcomes, ep.credential.Outcomes)
+	}
+	ep.quota = strings.ToLower(ep.quota)
+	if ep.template, err = compileTemplate(request.HTTP, target, names); err != nil {
+		return nil, err
+	}
+	if ep.rules, err = compileRules(outcomes); err != nil {
+		return nil, err
+	}
+	return ep, nil
+}
+
+// Uses reports whether a formula of the request mentions name.
+func (ep *Endpoint) Uses(name string) bool { return ep.template.uses(name) }
+
+// Do makes one call, and returns the reply if it means success. It blocks
+// briefly for quota; a longer wait is a [pipeline.WaitError].
+func (ep *Endpoint) Do(ctx context.Context, call Call) (*Reply, error) {
+	// A request that cannot be written should use no quota.
+	req, err := ep.template.render(call)
+	if err != nil {
+		return nil, err
+	}
+	defer req.recycle()
+	permit, err := ep.Admit(ctx, call.Account, stepPatience)
+	if err != nil {
+		return nil, err
+	}
+	return permit.send(ctx, req, call)
+}

@@ -1,0 +1,178 @@
+package callout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/throttle"
+)
+
+const (
+	// quotaRecheck cuts a long wait for quota, in case the limit is raised.
+	quotaRecheck = time.Minute
+	// holdAtMost is how long an API may keep refusing before events are dead.
+	holdAtMost = 72 * time.Hour
+	// The longest holds when the reply gives no hint. A mended token should
+	// work soon, while a daily quota needs only rare probes.
+	longestThrottled    = 5 * time.Minute
+	longestUnauthorized = time.Minute
+)
+
+// ErrAbsent is inside the [pipeline.GiveUpError] for a reply that says there
+// is no such record.
+var ErrAbsent = errors.New("not found")
+
+// A Permit is the right to make one call, now.
+type Permit struct {
+	endpoint *Endpoint
+	holder   Holder
+	identity identity
+	asked    time.Time
+}
+
+// Admit waits until account may make a call, for as long as patience allows.
+// It is for callers that decide what to ask only then; others use Do.
+func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Duration) (Permit, error) {
+	p := Permit{endpoint: ep, holder: Holder{Credential: ep.quota}, asked: time.Now()}
+	var err error
+	if ep.credential != nil {
+		if ep.credential.PerAccount() {
+			p.holder.Account = account
+		}
+		if p.identity, err = ep.credential.identify(ctx, p.holder, ep.address); err != nil {
+			return Permit{}, err
+		}
+	} else {
+		p.identity.address = ep.address
+	}
+	if err := ep.engine.troubles.takeTurn(ctx, p.holder, patience); err != nil {
+		return Permit{}, err
+	}
+	err = ep.engine.throttler.Wait(ctx, throttle.Call{
+		Credential:    p.holder.Credential,
+		Account:       p.holder.Account,
+		EndpointClass: ep.access.Class(),
+		Cost:          ep.access.Cost,
+		MaxWait:       max(patience, time.Millisecond),
+	})
+	if err != nil {
+		return Permit{}, ep.notAdmitted(err)
+	}
+	return p, nil
+}
+
+func (ep *Endpoint) notAdmitted(err error) error {
+	busy, ok := errors.AsType[*throttle.BusyError](err)
+	switch {
+	case !ok:
+		return err
+	case busy.Held:
+		return &pipeline.WaitError{Reason: busy.Reason, For: busy.Wait, Shared: true, AtMost: holdAtMost}
+	}
+	return &pipeline.WaitError{Reason: cmp.Or(busy.Reason, "quota of "+ep.access.Credential), For: min(busy.Wait, quotaRecheck), Shared: true}
+}
+
+// Send makes the call that p permits, as [Endpoint.Do] does.
+func (p Permit) Send(ctx context.Context, call Call) (*Reply, error) {
+	req, err := p.endpoint.template.render(call)
+	if err != nil {
+		return nil, err
+	}
+	defer req.recycle()
+	return p.send(ctx, req, call)
+}
+
+func (p Permit) send(ctx context.Context, req *request, call Call) (*Reply, error) {
+	ep := p.endpoint
+	req.address, req.timeout = p.identity.address, ep.timeout
+	req.set(p.identity.headers)
+	if call.Sign != nil {
+		signature, err := call.Sign(req.body)
+		if err != nil {
+			return nil, err
+		}
+		req.set(signature)
+	}
+
+	var endSpan func(Observation, error)
+	if ep.engine.trace != nil {
+		var traceparent string
+		traceparent, endSpan = ep.engine.trace(ctx, req.method, req.address.host)
+		req.set([]Header{{"traceparent", traceparent}})
+	}
+
+	started := time.Now()
+	reply, err := ep.engine.transport.roundTrip(ctx, req)
+	seen := Observation{
+		Namespace: ep.namespace, Credential: ep.access.Credential, EndpointClass: ep.access.Class(), Cost: max(ep.access.Cost, 1),
+		Verdict: pack.VerdictRetry, Waited: started.Sub(p.asked), Duration: time.Since(started),
+	}
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w", req.method, req.address.host, p.identity.conceal(err))
+	} else {
+		reply.redact(p.identity.long())
+		seen.Status = reply.Status
+		seen.Verdict, err = p.settle(ctx, req, reply, started)
+	}
+	if ep.engine.observe != nil {
+		ep.engine.observe(seen)
+	}
+	if endSpan != nil {
+		endSpan(seen, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
+// settle acts on what reply means.
+func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started time.Time) (pack.Verdict, error) {
+	engine := p.endpoint.engine
+	verdict, hint, err := judge(p.endpoint.rules, reply)
+	if err != nil {
+		return pack.VerdictFail, pipeline.GiveUp(err)
+	}
+	holds := verdict == pack.VerdictThrottled || verdict == pack.VerdictUnauthorized || verdict == pack.VerdictRetry && hint > 0
+	if !holds {
+		engine.troubles.clear(p.holder, started)
+	}
+	if verdict == pack.VerdictOK {
+		return verdict, nil
+	}
+
+	// The path stays out of it, since some addresses are secrets.
+	status := strings.TrimSpace(fmt.Sprintf("%d %s", reply.Status, http.StatusText(reply.Status)))
+	answer := fmt.Sprintf("%s %s answered %s", req.method, req.address.host, status)
+	detail := answer + excerpt(reply.Body, p.identity.secrets)
+	if p.holder.Account != "" { // Its host may name it, and a hold's reason outlasts an erasure.
+		answer = "the API answered " + status
+	}
+	switch verdict {
+	case pack.VerdictThrottled:
+		d := engine.hold(ctx, p.holder, hint, longestThrottled, "throttled: "+answer)
+		return verdict, &pipeline.WaitError{Reason: "throttled: " + detail, For: d, Shared: true, AtMost: holdAtMost}
+	case pack.VerdictUnauthorized:
+		engine.tokens.reject(p.identity.grant, p.identity.token)
+		d := engine.hold(ctx, p.holder, hint, longestUnauthorized, "unauthorized: "+answer)
+		return verdict, &pipeline.WaitError{Reason: "unauthorized: " + detail, For: d, Shared: true, AtMost: holdAtMost}
+	case pack.VerdictForbidden:
+		return verdict, &pipeline.WaitError{Reason: "forbidden: " + detail, For: hint, AtMost: holdAtMost}
+	case pack.VerdictRetry:
+		if holds {
+			engine.hold(ctx, p.holder, hint, longestThrottled, "asked to wait: "+answer)
+		}
+		return verdict, errors.New(detail)
+	case pack.VerdictAbsent:
+		return verdict, pipeline.GiveUp(fmt.Errorf("%w: %s", ErrAbsent, detail))
+	default:
+		return verdict, pipeline.GiveUp(errors.New(detail))
+	}
+}

@@ -1,0 +1,151 @@
+package callout
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/formula"
+	"github.com/sluice/sluice/pipeline"
+)
+
+// A template writes requests. Data is escaped for the place where it goes.
+type template struct {
+	method  string
+	target  target
+	query   []field
+	fixed   []Header
+	headers []field
+	json    *formula.Document
+	form    []field
+}
+
+// A field is a named text, such as a header or a query parameter.
+type field struct {
+	name  string
+	value *formula.Text
+}
+
+func compileTemplate(h pack.HTTP, target string, names []string) (t *template, err error) {
+	t = &template{method: h.Verb(), fixed: []Header{{"User-Agent", "Sluice"}, {"Accept", "application/json, */*"}}}
+	if t.target, err = compileTarget(target, names); err != nil {
+		return nil, fmt.Errorf("url: %w", err)
+	}
+	if t.query, err = compileFields(h.Query, names); err != nil {
+		return nil, fmt.Errorf("query %w", err)
+	}
+	if t.headers, err = compileFields(h.Headers, names); err != nil {
+		return nil, fmt.Errorf("header %w", err)
+	}
+	if t.form, err = compileFields(h.Form, names); err != nil {
+		return nil, fmt.Errorf("form %w", err)
+	}
+	switch {
+	case h.JSON != nil:
+		t.fixed = append(t.fixed, Header{"Content-Type", "application/json"})
+		if t.json, err = formula.CompileJSON(h.JSON, names...); err != nil {
+			return nil, fmt.Errorf("json: %w", err)
+		}
+	case h.Form != nil:
+		t.fixed = append(t.fixed, Header{"Content-Type", "application/x-www-form-urlencoded"})
+	}
+	return t, nil
+}
+
+func compileFields(sources map[string]string, names []string) ([]field, error) {
+	var fields []field
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		value, err := formula.CompileText(sources[name], names...)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		fields = append(fields, field{name, value})
+	}
+	return fields, nil
+}
+
+func (t *template) uses(name string) bool {
+	fieldUses := func(f field) bool { return f.value.Uses(name) }
+	return t.target.text.Uses(name) || t.json != nil && t.json.Uses(name) ||
+		slices.ContainsFunc(slices.Concat(t.query, t.headers, t.form), fieldUses)
+}
+
+// render returns a request that the caller recycles. Trying again cannot mend
+// its errors.
+func (t *template) render(call Call) (*request, error) {
+	req := requests.Get().(*request)
+	if err := t.fill(req, call); err != nil {
+		req.recycle()
+		return nil, pipeline.GiveUp(err)
+	}
+	return req, nil
+}
+
+func (t *template) fill(req *request, call Call) (err error) {
+	req.method = t.method
+	if err := t.target.fill(req, call.Scope); err != nil {
+		return fmt.Errorf("url: %w", err)
+	}
+	if req.query, err = appendEncoded(req.query, t.query, call.Scope); err != nil {
+		return fmt.Errorf("query %w", err)
+	}
+
+	req.headers = append(req.headers, t.fixed...)
+	if call.IdempotencyKey != "" {
+		req.headers = append(req.headers, Header{"Idempotency-Key", call.IdempotencyKey})
+	}
+	for _, f := range t.headers {
+		value, err := f.value.Render(call.Scope)
+		if err != nil {
+			return fmt.Errorf("header %s: %w", f.name, err)
+		}
+		if !fitsHeader(value) {
+			return fmt.Errorf("header %s: its value holds a line break or another control character", f.name)
+		}
+		if value != "" { // so a header can depend on the event, as on whether it has an account
+			req.set([]Header{{f.name, value}})
+		}
+	}
+
+	if t.json != nil {
+		if req.body, err = t.json.Append(req.body, call.Scope); err != nil {
+			return fmt.Errorf("json: %w", err)
+		}
+	} else if req.body, err = appendEncoded(req.body, t.form, call.Scope); err != nil {
+		return fmt.Errorf("form %w", err)
+	}
+	return nil
+}
+
+// appendEncoded appends fields as a query or a form holds them. A list
+// repeats its field's name for each item.
+func appendEncoded(dst []byte, fields []field, scope formula.Scope) ([]byte, error) {
+	for _, f := range fields {
+		value, err := f.value.Eval(scope)
+		if err != nil {
+			return dst, fmt.Errorf("%s: %w", f.name, err)
+		}
+		items := []formula.Value{value}
+		if value.Kind() == formula.KindList {
+			items = slices.Collect(value.Items())
+		}
+		for _, item := range items {
+			if item.IsNull() {
+				return dst, fmt.Errorf("%s: its value %w", f.name, formula.ErrNull)
+			}
+			if len(dst) > 0 {
+				dst = append(dst, '&')
+			}
+			dst = append(append(append(dst, escapeData(f.name)...), '='), escapeData(item.String())...)
+		}
+	}
+	return dst, nil
+}
+
+// escapeData leaves text no character with a meaning in a URL or a form.
+func escapeData(text string) string {
+	return strings.ReplaceAll(url.QueryEscape(text), "+", "%20")
+}

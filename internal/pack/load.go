@@ -1,0 +1,115 @@
+package pack
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/pack/yamldoc"
+)
+
+// Files lists the pack files directly in dir, sorted. It follows symbolic
+// links, and passes over test cases and hidden files, such as an editor's or
+// those behind a Kubernetes mount.
+func Files(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("read packs: %w", err)
+	}
+	var paths []string
+	for _, entry := range entries {
+		name := strings.ToLower(entry.Name())
+		extension := filepath.Ext(name)
+		if (extension == ".yaml" || extension == ".yml") && !entry.IsDir() &&
+			!strings.HasPrefix(name, ".") && !strings.HasSuffix(name, ".test"+extension) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, nil
+}
+
+// LoadDir loads the [Files] of dir. It returns no pack unless all are right,
+// and its error lists every mistake, one to a line.
+func LoadDir(dir string) ([]*Pack, error) {
+	paths, err := Files(dir)
+	if err != nil {
+		return nil, err
+	}
+	return LoadFiles(paths...)
+}
+
+// LoadFiles loads packs that are to run together, as [LoadDir] does.
+func LoadFiles(paths ...string) ([]*Pack, error) {
+	var packs []*Pack
+	var errs []error
+	homes := map[string]string{}
+	for _, path := range paths {
+		data, err := yamldoc.ReadFile(path)
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		p, root, mistakes := parse(path, data)
+		if p != nil && p.Namespace != "" {
+			if home, taken := homes[p.Namespace]; taken {
+				at, _ := root.Find(yamldoc.Place{"namespace"})
+				mistakes.Addf(at, nil, "%s and %s both have the namespace %q", home, path, p.Namespace)
+			}
+			homes[p.Namespace] = path
+		}
+		packs, errs = append(packs, p), append(errs, mistakes.Err())
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return packs, nil
+}
+
+// Parse loads one pack from memory. Its error lists every mistake, under name.
+func Parse(name string, yaml []byte) (*Pack, error) {
+	p, _, mistakes := parse(name, yaml)
+	if err := mistakes.Err(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// parse goes as far as it can. The pack is nil if that was not as far as a check.
+func parse(name string, data []byte) (*Pack, *yamldoc.Node, yamldoc.Mistakes) {
+	root, mistakes := resolve(name, data)
+	if root == nil {
+		return nil, nil, mistakes
+	}
+	mistakes = append(mistakes, substituteVars(root)...)
+	var p Pack
+	mistakes = append(mistakes, yamldoc.Decode(root, &p)...)
+	for _, mistake := range p.mistakes() {
+		if at, fresh := root.Find(mistake.Place); fresh {
+			mistakes.Addf(at, mistake.Place, "%s", mistake.Message)
+		}
+	}
+	return &p, root, mistakes
+}
+
+// resolve parses a pack and merges it over the one that it extends.
+func resolve(name string, data []byte) (*yamldoc.Node, yamldoc.Mistakes) {
+	root, mistakes := yamldoc.Parse(name, data)
+	if root == nil {
+		return nil, mistakes
+	}
+	if root.Kind != yamldoc.Map {
+		mistakes.Addf(root, nil, "a pack is a map with keys such as namespace and routes, not %s", root.Kind)
+		return nil, mistakes
+	}
+	if written := root.Member("version"); written != nil {
+		version, _ := strconv.Atoi(written.Text) // Decode reports what is no number
+		if err := checkVersion(version); err != nil {
+			return nil, yamldoc.Mistakes{{File: name, Line: written.Line, Message: err.Error()}}
+		}
+	}
+	root, inherited := extend(root)
+	return root, append(mistakes, inherited...)
+}

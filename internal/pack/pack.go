@@ -1,0 +1,77 @@
+// Package pack defines the declarative description of one connector, and
+// loads and checks it.
+//
+// [LoadDir], [LoadFiles] and [Parse] read YAML, resolve what it extends and its
+// vars, and report every mistake at once. A Pack that they return is valid, and
+// is not changed afterwards.
+package pack
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/sluice/sluice/internal/pack/yamldoc"
+)
+
+// A Pack is one namespace's connector: how its webhooks are verified and
+// mapped, and what is done with their events.
+type Pack struct {
+	Version     int                   `json:"version,omitempty" doc:"The pack format. Defaults to 1."`
+	Extends     string                `json:"extends,omitempty" doc:"A catalog pack to start from. Maps merge key by key, and this pack's rules and routes come first."`
+	Namespace   string                `json:"namespace" doc:"Lower-case letters, digits, - and _. Webhooks arrive at /hooks/<namespace>."`
+	Vars        map[string]string     `json:"vars,omitempty" doc:"Values for ${NAME}, each with a default that the environment variable of that name overrides. Not for secrets."`
+	Webhook     *bool                 `json:"webhook,omitempty" doc:"False takes events from NATS alone. Defaults to true."`
+	Status      int                   `json:"status,omitempty" doc:"The 2xx status that answers an accepted webhook. Defaults to 200."`
+	Signature   *Signature            `json:"signature,omitempty" doc:"How webhooks are verified, or none to accept unsigned ones."`
+	Handshakes  map[string]Handshake  `json:"handshakes,omitempty" doc:"By any name, the requests by which the vendor tests the endpoint."`
+	Envelope    *Envelope             `json:"envelope,omitempty" doc:"How a body becomes events."`
+	Credentials map[string]Credential `json:"credentials,omitempty" doc:"By name, the APIs that reads and flows call."`
+	Reads       map[string]Read       `json:"reads,omitempty" doc:"By object kind, how current records are fetched."`
+	Databases   map[string]Database   `json:"databases,omitempty" doc:"By name, where sql steps run."`
+	Routes      []Route               `json:"routes,omitempty" doc:"Which flow handles which event kinds. The first match wins."`
+	Flows       map[string]Flow       `json:"flows,omitempty" doc:"By name, what is done with events."`
+}
+
+var namespacePattern = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+
+// ValidNamespace reports whether s is 1 to 64 lower-case letters, digits, - and _.
+func ValidNamespace(s string) bool { return namespacePattern.MatchString(s) }
+
+// AcceptsWebhooks reports whether the pack is served at /hooks/<namespace>.
+func (p *Pack) AcceptsWebhooks() bool { return p.Webhook == nil || *p.Webhook }
+
+// AcceptedStatus returns the status that answers an accepted webhook.
+func (p *Pack) AcceptedStatus() int { return cmp.Or(p.Status, http.StatusOK) }
+
+// mistakes checks the pack. What it finds has places, but no lines yet.
+func (p *Pack) mistakes() (found yamldoc.Mistakes) {
+	c := checker{pack: p, found: &found}
+	if p.Version < 0 {
+		c.at("version").failf("cannot be negative")
+	}
+	if p.Namespace == "" {
+		c.at("namespace").failf("is required, such as crm")
+	} else if !ValidNamespace(p.Namespace) {
+		c.at("namespace").failf("%q must be up to 64 lower-case letters, digits, - and _", p.Namespace)
+	}
+	if p.Signature == nil && p.AcceptsWebhooks() {
+		c.at("signature").failf("is required; write signature: none to accept unsigned webhooks, or webhook: false to take none")
+	}
+	p.Signature.check(c.at("signature"))
+	checkSuccess(c.at("status"), p.Status)
+	for _, name := range slices.Sorted(maps.Keys(p.Handshakes)) {
+		p.Handshakes[name].check(c.at("handshakes", name))
+	}
+	if p.Envelope != nil {
+		p.Envelope.check(c.at("envelope"))
+	}
+	checkCredentials(c.at("credentials"), p.Credentials)
+	checkReads(c.at("reads"), p.Reads)
+	checkDatabases(c.at("databases"), p.Databases)
+	checkRoutes(c.at("routes"), p.Routes)
+	checkFlows(c.at("flows"), p.Flows)
+	return found
+}

@@ -1,0 +1,78 @@
+package pack
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/internal/pack/formula"
+)
+
+// maxBatchIDs bounds Read.MaxIDs.
+const maxBatchIDs = 10_000
+
+// A Read fetches the current records of objects from the vendor.
+type Read struct {
+	ObjectKinds []string `json:"objectKinds,omitempty" doc:"Further object kinds that it serves besides its name. * stands for any text."`
+	Access
+	HTTP      HTTP   `json:"http" doc:"The call. Its formulas see ids, objectKind and account, and id and payload if maxIds is 1."`
+	MaxIDs    int    `json:"maxIds,omitempty" doc:"The most ids in one call. Defaults to 1."`
+	ID        string `json:"id,omitempty" doc:"The id as the API writes it, from sourceId and objectKind. Defaults to the sourceId."`
+	Records   Path   `json:"records,omitzero" doc:"Where the reply has its records: a list, or a map by id. Defaults to the whole body."`
+	RecordID  Path   `json:"recordId,omitzero" doc:"Where a record has its id. If maxIds is 1 and this is left out, the value at records is the record."`
+	MergedIDs Path   `json:"mergedIds,omitzero" doc:"Where a record lists the ids that were merged into it: a list, or text with ; or , between them."`
+}
+
+// ReadFor returns the name of the read that serves objectKind: the one named
+// after it, or else the first by name whose ObjectKinds match it.
+func (p *Pack) ReadFor(objectKind string) (name string, ok bool) {
+	if _, ok := p.Reads[objectKind]; ok {
+		return objectKind, true
+	}
+	for candidate, read := range p.Reads {
+		serves := slices.ContainsFunc(read.ObjectKinds, func(pattern string) bool { return Match(pattern, objectKind) })
+		if serves && (!ok || candidate < name) {
+			name, ok = candidate, true
+		}
+	}
+	return name, ok
+}
+
+// BatchSize returns MaxIDs, or its default.
+func (r Read) BatchSize() int { return max(r.MaxIDs, 1) }
+
+// RequestNames lists what the formulas of the read's request see.
+func (r Read) RequestNames() []string {
+	names := []string{"ids", "objectKind", "account"}
+	if r.BatchSize() == 1 {
+		names = append(names, "id", "payload")
+	}
+	return names
+}
+
+// CompileID compiles ID, or its default, over sourceId and objectKind.
+func (r Read) CompileID() (*formula.Text, error) {
+	if r.ID == "" {
+		r.ID = "{!sourceId}"
+	}
+	return formula.CompileText(r.ID, "sourceId", "objectKind")
+}
+
+func checkReads(c checker, reads map[string]Read) {
+	for _, name := range slices.Sorted(maps.Keys(reads)) {
+		reads[name].check(c.at(name))
+	}
+}
+
+func (r Read) check(c checker) {
+	r.Access.check(c)
+	r.HTTP.check(c.at("http"), r.Access, r.RequestNames())
+	if r.MaxIDs < 0 || r.MaxIDs > maxBatchIDs {
+		c.at("maxIds").failf("want from 1 to %d, not %d", maxBatchIDs, r.MaxIDs)
+	}
+	if _, err := r.CompileID(); err != nil {
+		c.at("id").failf("%v", err)
+	}
+	if r.RecordID.IsZero() && (r.BatchSize() > 1 || !r.MergedIDs.IsZero()) {
+		c.at("recordId").failf("is required, since records are joined to their objects by id")
+	}
+}

@@ -1,0 +1,163 @@
+package pack
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/pack/yamldoc"
+)
+
+// A Request is an outbound call.
+type Request struct {
+	Access
+	HTTP
+}
+
+// Access says under which credential and quota a call is made.
+type Access struct {
+	Credential    string `json:"credential,omitempty" doc:"The name of a credential in this pack."`
+	EndpointClass string `json:"endpointClass,omitempty" doc:"Which of the credential's limits apply. Defaults to 'default'. A credential that has limits must list the class."`
+	Cost          int    `json:"cost,omitempty" doc:"How much of the limits one call uses. Defaults to 1."`
+}
+
+// HTTP is the template of a request, and the rules for its reply.
+type HTTP struct {
+	Method   string            `json:"method,omitempty" doc:"Defaults to POST with a body, and to GET without."`
+	URL      string            `json:"url,omitempty" doc:"The whole address. Formulas may stand only in its path and query."`
+	Path     string            `json:"path,omitempty" doc:"In place of url: what is added to the credential's address."`
+	Query    map[string]string `json:"query,omitempty" doc:"Query parameters."`
+	Headers  map[string]string `json:"headers,omitempty" doc:"Request headers. Secret ones belong in the credential."`
+	JSON     json.RawMessage   `json:"json,omitempty" doc:"A JSON body. A string that is one formula keeps the value's type."`
+	Form     map[string]string `json:"form,omitempty" doc:"A form-encoded body."`
+	Timeout  Duration          `json:"timeout,omitempty" doc:"The longest that the call may take. Defaults to 30s."`
+	Outcomes []Outcome         `json:"outcomes,omitempty" doc:"How to read replies. The first rule that matches comes before the credential's rules and the defaults."`
+}
+
+// Class returns the endpoint class, or its default.
+func (a Access) Class() string { return cmp.Or(a.EndpointClass, "default") }
+
+// Verb returns the method in upper case, or its default.
+func (h HTTP) Verb() string {
+	switch {
+	case h.Method != "":
+		return strings.ToUpper(h.Method)
+	case h.JSON != nil || h.Form != nil:
+		return http.MethodPost
+	default:
+		return http.MethodGet
+	}
+}
+
+// SplitURL cuts URL into its scheme, host and port, and the template that follows them.
+func (h HTTP) SplitURL() (origin, rest string) {
+	origin = originPattern.FindString(h.URL)
+	return origin, h.URL[len(origin):]
+}
+
+var (
+	originPattern     = regexp.MustCompile(`^[^/?]*(//[^/?]*)?`)
+	headerNamePattern = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+)
+
+// check reports the mistakes in a request whose formulas see names.
+func (r Request) check(c checker, names ...string) {
+	r.Access.check(c)
+	r.HTTP.check(c, r.Access, names)
+}
+
+func (a Access) check(c checker) {
+	if a.Credential == "" {
+		if a != (Access{}) {
+			c.at("credential").failf("is required with an endpointClass or a cost")
+		}
+		return
+	}
+	credential, ok := c.pack.Credential(a.Credential)
+	if !ok {
+		c.at("credential").failf("no credential is named %q%s", a.Credential, yamldoc.Suggest(a.Credential, maps.Keys(c.pack.Credentials)))
+		return
+	}
+	limits, ok := credential.Limits[a.Class()]
+	switch classes := strings.Join(slices.Sorted(maps.Keys(credential.Limits)), ", "); {
+	case ok || len(credential.Limits) == 0:
+	case a.EndpointClass == "":
+		c.at("endpointClass").failf("is required, since credential %q has limits for %s; or give it limits for default, with [] if there are none",
+			a.Credential, classes)
+	default:
+		c.at("endpointClass").failf("credential %q has limits for %s, but none for %q; write [] there if it has none",
+			a.Credential, classes, a.EndpointClass)
+	}
+	if a.Cost < 0 {
+		c.at("cost").failf("cannot be negative")
+	}
+	for _, limit := range limits {
+		if a.Cost > limit.Calls && limit.Calls > 0 { // one that could not be read is zero
+			c.at("cost").failf("%d can never fit the limit %s", a.Cost, limit)
+		}
+	}
+}
+
+func (h HTTP) check(c checker, access Access, names []string) {
+	methods := []string{
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+	}
+	if !slices.Contains(methods, h.Verb()) {
+		c.at("method").failf("want one of %s, not %q", strings.Join(methods, ", "), h.Method)
+	}
+	h.checkAddress(c, access, names)
+	checkTemplates(c.at("query"), h.Query, names)
+	checkTemplates(c.at("form"), h.Form, names)
+	checkTemplates(c.at("headers"), h.Headers, names)
+	for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
+		checkHeaderName(c.at("headers", name), name)
+	}
+	if h.JSON != nil {
+		if h.Form != nil {
+			c.at("form").failf("give json or form, not both")
+		}
+		checkDocument(c.at("json"), h.JSON, names)
+	}
+	checkOutcomes(c.at("outcomes"), h.Outcomes)
+}
+
+func (h HTTP) checkAddress(c checker, access Access, names []string) {
+	if h.URL != "" {
+		if h.Path != "" {
+			c.at("path").failf("give url or path, not both")
+		}
+		origin, rest := h.SplitURL()
+		if strings.Contains(origin, "{!") {
+			c.at("url").failf("a formula cannot decide the scheme, host or port; put it after the first / of the path")
+		} else if _, err := ParseAddress(origin); err != nil {
+			c.at("url").failf("%v", err)
+		} else {
+			checkTemplate(c.at("url"), rest, names)
+		}
+		return
+	}
+	credential, declared := c.pack.Credential(access.Credential)
+	switch {
+	case access.Credential == "":
+		c.at("url").failf("is required, or a path and a credential")
+	case declared && !credential.hasAddress():
+		c.at("path").failf("needs a baseUrl in credential %q", access.Credential)
+	case h.Path != "" && h.Path[0] != '/':
+		c.at("path").failf("must start with /")
+	}
+	checkTemplate(c.at("path"), h.Path, names)
+}
+
+func checkHeaderName(c checker, name string) {
+	if !headerNamePattern.MatchString(name) {
+		c.failf("%q is not a header name", name)
+	}
+	switch http.CanonicalHeaderKey(name) {
+	case "Host", "Content-Length", "Transfer-Encoding", "Connection", "Upgrade", "Expect", "Accept-Encoding":
+		c.failf("Sluice sets this header itself")
+	}
+}
