@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
 )
 
 type oneIntake struct{ intake *Intake }
