@@ -135,11 +135,11 @@ func (c *connectors) watch(changed func([]*pack.Pack) error) error {
 }
 
 // Intake implements [intake.Intakes].
-func (c *connectors) Intake(namespace string) *intake.Intake {
+func (c *connectors) Intake(namespace string) (*intake.Intake, error) {
 	if found := c.get(namespace); found != nil {
-		return found.intake
+		return found.intake, nil
 	}
-	return nil
+	return nil, pipeline.ErrPackMissing
 }
 
 // Flow implements [pipeline.FlowCatalog].

@@ -54,8 +54,8 @@ func NewIntake(p *pack.Pack, secrets signature.Secrets) (*Intake, error) {
 
 // Intakes finds the installed packs' intakes.
 type Intakes interface {
-	// Intake returns nil for a namespace that has no pack.
-	Intake(namespace string) *Intake
+	// Intake fails with [pipeline.ErrPackMissing] or [pipeline.ErrPackUnreadable].
+	Intake(namespace string) (*Intake, error)
 	// Refresh makes Intake aware of every pack that was installed before the call.
 	Refresh(ctx context.Context) error
 }
@@ -86,18 +86,26 @@ type Receipt struct {
 	Secret string
 }
 
-// TakesWebhooks reports whether a namespace is served, so that a stranger's
-// body need not be read.
-func (in *Ingest) TakesWebhooks(namespace string) bool {
-	intake := in.Intakes.Intake(namespace)
-	return intake != nil && intake.verifier != nil
+// CheckNamespace returns why every webhook for a namespace would be refused, if
+// so, so that its body need not be read.
+func (in *Ingest) CheckNamespace(namespace string) error {
+	_, err := in.webhookIntake(namespace)
+	return err
+}
+
+func (in *Ingest) webhookIntake(namespace string) (*Intake, error) {
+	intake, err := in.Intakes.Intake(namespace)
+	if errors.Is(err, pipeline.ErrPackMissing) || err == nil && intake.verifier == nil {
+		return nil, ErrUnknownNamespace
+	}
+	return intake, err
 }
 
 // Accept verifies and maps a webhook. When it returns nil, the events are on disk.
 func (in *Ingest) Accept(ctx context.Context, w *Webhook) (Receipt, error) {
-	intake := in.Intakes.Intake(w.Namespace)
-	if intake == nil || intake.verifier == nil {
-		return Receipt{}, ErrUnknownNamespace
+	intake, err := in.webhookIntake(w.Namespace)
+	if err != nil {
+		return Receipt{}, err
 	}
 	if answer, ok, err := intake.handshakes.Answer(w.Request, w.ReceivedAt); ok || err != nil {
 		return Receipt{Answer: answer}, err
@@ -161,11 +169,12 @@ func (i *Intake) envelopes(mapped []mapping.Event, trace string, at time.Time, m
 
 // Remap applies the current rules to a stored event that had no object. It
 // returns any other event as it is.
-func (i *Intake) Remap(e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
+func Remap(intakes Intakes, e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
 	if e.Raw {
-		return i.remapRaw(e)
+		return remapRaw(intakes, e)
 	}
-	if i == nil || e.EventKind == "" || !e.Unmapped && e.Fault == "" {
+	i, err := intakes.Intake(e.Namespace)
+	if err != nil || e.EventKind == "" || !e.Unmapped && e.Fault == "" {
 		return []pipeline.QueueEnvelope{e}
 	}
 	var events []pipeline.QueueEnvelope

@@ -18,7 +18,7 @@ func TestRemapGivesEachObjectItsOwnID(t *testing.T) {
 		t.Fatal(err)
 	}
 	ids := map[string]bool{}
-	for _, e := range intake.Remap(pipeline.QueueEnvelope{ID: "first", Namespace: "crm", EventKind: "won", Unmapped: true, Payload: []byte(`{"id":7}`)}) {
+	for _, e := range Remap(oneIntake{intake}, pipeline.QueueEnvelope{ID: "first", Namespace: "crm", EventKind: "won", Unmapped: true, Payload: []byte(`{"id":7}`)}) {
 		ids[e.ID] = true
 	}
 	if len(ids) != 3 || !ids["first"] {

@@ -33,16 +33,19 @@ type Message struct {
 }
 
 // MapMessage returns a producer's message as events. The message is accepted
-// already, so one that is unusable becomes an event that is dead at once.
+// already, so one that is unusable becomes an event that is dead at once. After
+// an error, such as [pipeline.ErrPackUnreadable], it must be mapped again later.
 func (in *Ingest) MapMessage(ctx context.Context, m Message) ([]pipeline.QueueEnvelope, error) {
-	intake := in.Intakes.Intake(m.Namespace)
-	if intake == nil {
+	events, err := m.events(in.Intakes)
+	if errors.Is(err, pipeline.ErrPackMissing) { // it may have been installed a moment ago
 		if err := in.Intakes.Refresh(ctx); err != nil {
 			return nil, err
 		}
-		intake = in.Intakes.Intake(m.Namespace)
+		events, err = m.events(in.Intakes)
 	}
-	events, err := m.events(intake)
+	if errors.Is(err, pipeline.ErrPackUnreadable) {
+		return nil, err
+	}
 	if err != nil {
 		e := pipeline.Unreadable(m.mint(0).String(), m.Namespace, m.Body, err, m.ReceivedAt)
 		if bytes.Equal(e.Payload, m.Body) && len(m.EventKind) <= mapping.MaxIDBytes {
@@ -54,9 +57,9 @@ func (in *Ingest) MapMessage(ctx context.Context, m Message) ([]pipeline.QueueEn
 }
 
 // remapRaw reads a producer's message again, or returns it with why it cannot.
-func (i *Intake) remapRaw(e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
+func remapRaw(intakes Intakes, e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
 	m := Message{Namespace: e.Namespace, EventKind: e.EventKind, Origin: e.ID, Body: e.Payload, ReceivedAt: e.ReceivedAt}
-	events, err := m.events(i)
+	events, err := m.events(intakes)
 	if err != nil {
 		e.Fault = err.Error()
 		return []pipeline.QueueEnvelope{e}
@@ -67,9 +70,13 @@ func (i *Intake) remapRaw(e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
 	return events
 }
 
-func (m *Message) events(intake *Intake) ([]pipeline.QueueEnvelope, error) {
-	if intake == nil {
-		return nil, fmt.Errorf("no pack is installed for namespace %.100q", m.Namespace)
+func (m *Message) events(intakes Intakes) ([]pipeline.QueueEnvelope, error) {
+	intake, err := intakes.Intake(m.Namespace)
+	if errors.Is(err, pipeline.ErrPackMissing) {
+		return nil, fmt.Errorf("%w for namespace %.100q", pipeline.ErrPackMissing, m.Namespace)
+	}
+	if err != nil {
+		return nil, err
 	}
 	parse := intake.parser.Parse
 	if m.EventKind != "" {

@@ -10,8 +10,8 @@ import (
 
 type oneIntake struct{ intake *Intake }
 
-func (o oneIntake) Intake(string) *Intake       { return o.intake }
-func (oneIntake) Refresh(context.Context) error { return nil }
+func (o oneIntake) Intake(string) (*Intake, error) { return o.intake, nil }
+func (oneIntake) Refresh(context.Context) error    { return nil }
 
 // A producer's message is accepted already, so whatever it holds must become
 // events that can be stored and read back.

@@ -135,7 +135,7 @@ func newIntake(p *pack.Pack, secrets signature.Secrets) (*loneIntake, error) {
 
 func (in *loneIntake) ingest() *intake.Ingest { return &intake.Ingest{Intakes: in, Inbox: in} }
 
-func (in *loneIntake) Intake(string) *intake.Intake { return in.compiled }
+func (in *loneIntake) Intake(string) (*intake.Intake, error) { return in.compiled, nil }
 
 func (in *loneIntake) Refresh(context.Context) error { return nil }
 

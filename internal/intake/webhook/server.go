@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/intake/mapping"
 	"github.com/sluice/sluice/internal/intake/signature"
+	"github.com/sluice/sluice/pipeline"
 )
 
 const (
@@ -98,8 +99,14 @@ func (h *header) Get(name string) string { return string((*fasthttp.RequestHeade
 func (s *Server) handle(exchange *fasthttp.RequestCtx) {
 	report := Report{Began: exchange.Time(), Err: intake.ErrUnknownNamespace}
 	path := strings.TrimSuffix(string(exchange.Path()), "/")
-	if namespace, ok := strings.CutPrefix(path, pathPrefix); ok && s.cfg.Ingest.TakesWebhooks(namespace) {
+	namespace, isHook := strings.CutPrefix(path, pathPrefix)
+	if isHook {
+		report.Err = s.cfg.Ingest.CheckNamespace(namespace)
+	}
+	if !errors.Is(report.Err, intake.ErrUnknownNamespace) {
 		report.Namespace = namespace
+	}
+	if report.Err == nil {
 		var traceparent string
 		if s.cfg.Trace != nil {
 			var end func(Report)
@@ -173,6 +180,8 @@ func refuse(response *fasthttp.Response, err error) (status int, reason string) 
 		reason = "secret_missing"
 	case errors.Is(err, intake.ErrNamespaceFull):
 		reason = "namespace_full"
+	case errors.Is(err, pipeline.ErrPackUnreadable):
+		reason = "pack_unreadable"
 	}
 	if status == 0 {
 		status, reason, explanation = http.StatusServiceUnavailable, cmp.Or(reason, "not_stored"), ""

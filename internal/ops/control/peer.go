@@ -52,7 +52,7 @@ const (
 type Packs interface {
 	Packs() []*pack.Pack
 	// Intake returns nil for a namespace that has no pack.
-	Intake(namespace string) *intake.Intake
+	Intake(namespace string) (*intake.Intake, error)
 	// Refresh catches up with the installed ones.
 	Refresh(ctx context.Context) error
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
@@ -28,7 +29,7 @@ func (p Pace) limiter() *rate.Limiter {
 
 // remapped returns what an event is by the current pack.
 func (s *Service) remapped(e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
-	return s.Packs.Intake(e.Namespace).Remap(e)
+	return intake.Remap(s.Packs, e)
 }
 
 func hasObject(o pipeline.Object) bool { return o.Kind != "" && o.SourceID != "" }
