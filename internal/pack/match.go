@@ -22,6 +22,11 @@ func Match(pattern, eventKind string) bool {
 	return false
 }
 
+// MatchAny reports whether one of patterns matches text.
+func MatchAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, text) })
+}
+
 // Patterns is a list of patterns that finds those without * at once. Its zero
 // value is empty.
 type Patterns struct {

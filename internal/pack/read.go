@@ -20,6 +20,9 @@ type Read struct {
 	Records   Path   `json:"records,omitzero" doc:"Where the reply has its records: a list, or a map by id. Defaults to the whole body."`
 	RecordID  Path   `json:"recordId,omitzero" doc:"Where a record has its id. If maxIds is 1 and this is left out, the value at records is the record."`
 	MergedIDs Path   `json:"mergedIds,omitzero" doc:"Where a record lists the ids that were merged into it: a list, or text with ; or , between them."`
+
+	DeletedWhen    string   `json:"deletedWhen,omitempty" doc:"A condition over record that holds for what is left of a deleted object."`
+	CheckDeletions []string `json:"checkDeletions,omitempty" doc:"The event kinds whose deletions are checked against this read, in which * stands for any text. If the vendor still has the record, the object is not deleted."`
 }
 
 // ReadFor returns the name of the read that serves objectKind: the one named
@@ -29,8 +32,7 @@ func (p *Pack) ReadFor(objectKind string) (name string, ok bool) {
 		return objectKind, true
 	}
 	for candidate, read := range p.Reads {
-		serves := slices.ContainsFunc(read.ObjectKinds, func(pattern string) bool { return Match(pattern, objectKind) })
-		if serves && (!ok || candidate < name) {
+		if MatchAny(read.ObjectKinds, objectKind) && (!ok || candidate < name) {
 			name, ok = candidate, true
 		}
 	}
@@ -57,6 +59,12 @@ func (r Read) CompileID() (*formula.Text, error) {
 	return formula.CompileText(r.ID, "sourceId", "objectKind")
 }
 
+// RecordNames lists what DeletedWhen sees.
+func RecordNames() []string { return []string{"record"} }
+
+// ChecksDeletion reports whether the read can tell if a deletion of this kind still holds.
+func (r Read) ChecksDeletion(eventKind string) bool { return MatchAny(r.CheckDeletions, eventKind) }
+
 func checkReads(c checker, reads map[string]Read) {
 	for _, name := range slices.Sorted(maps.Keys(reads)) {
 		reads[name].check(c.at(name))
@@ -74,5 +82,11 @@ func (r Read) check(c checker) {
 	}
 	if r.RecordID.IsZero() && (r.BatchSize() > 1 || !r.MergedIDs.IsZero()) {
 		c.at("recordId").failf("is required, since records are joined to their objects by id")
+	} else if r.RecordID.IsZero() && len(r.CheckDeletions) > 0 {
+		c.at("recordId").failf("is required with checkDeletions, since only the object's own record shows that it exists")
+	}
+	checkFormula(c.at("deletedWhen"), r.DeletedWhen, RecordNames())
+	if slices.Contains(r.CheckDeletions, "true") || slices.Contains(r.CheckDeletions, "false") {
+		c.at("checkDeletions").failf(`want event kinds: "*" for all deletions, or [] for none`)
 	}
 }

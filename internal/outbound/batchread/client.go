@@ -5,6 +5,7 @@ package batchread
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -28,8 +29,10 @@ type Client struct {
 // A read is a compiled [pack.Read].
 type read struct {
 	pack.Read
+	name      string
 	endpoint  *callout.Endpoint
 	id        *formula.Text
+	isStub    *formula.Formula // nil if the vendor leaves nothing of a deleted object
 	byAccount bool
 }
 
@@ -37,43 +40,84 @@ type read struct {
 func New(p *pack.Pack, engine *callout.Engine) (*Client, error) {
 	c := &Client{pack: p, reads: map[string]*read{}, lanes: map[laneKey]*lane{}}
 	for name, declared := range p.Reads {
-		endpoint, err := engine.Compile(p, "read "+name, pack.Request{Access: declared.Access, HTTP: declared.HTTP}, declared.RequestNames()...)
+		compiled, err := compileRead(p, engine, name, declared)
 		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", name, err)
 		}
-		id, err := declared.CompileID()
-		if err != nil {
-			return nil, fmt.Errorf("read %s: id: %w", name, err)
-		}
-		credential, _ := p.Credential(declared.Credential)
-		c.reads[name] = &read{declared, endpoint, id, credential.PerAccount() || endpoint.Uses("account")}
+		c.reads[name] = compiled
 	}
 	return c, nil
+}
+
+func compileRead(p *pack.Pack, engine *callout.Engine, name string, declared pack.Read) (*read, error) {
+	request := pack.Request{Access: declared.Access, HTTP: declared.HTTP}
+	endpoint, err := engine.Compile(p, "read "+name, request, declared.RequestNames()...)
+	if err != nil {
+		return nil, err
+	}
+	credential, _ := p.Credential(declared.Credential)
+	r := &read{Read: declared, name: name, endpoint: endpoint}
+	r.byAccount = credential.PerAccount() || endpoint.Uses("account")
+	r.id, err = declared.CompileID()
+	if err != nil {
+		return nil, fmt.Errorf("id: %w", err)
+	}
+	if declared.DeletedWhen != "" {
+		r.isStub, err = formula.Compile(declared.DeletedWhen, pack.RecordNames()...)
+		if err != nil {
+			return nil, fmt.Errorf("deletedWhen: %w", err)
+		}
+	}
+	return r, nil
 }
 
 // Read implements [pipeline.BatchReadClient]. It blocks for quota for about
 // half a minute at most, and then returns a shared [pipeline.WaitError].
 func (c *Client) Read(ctx context.Context, event *pipeline.QueueEnvelope) (json.RawMessage, error) {
 	name, ok := c.pack.ReadFor(event.ObjectKind)
-	if !ok {
-		return nil, pipeline.GiveUp(fmt.Errorf("the flow needs a record, but the pack has no read for object kind %q", event.ObjectKind))
+	switch {
+	case event.Deletion && (!ok || !c.reads[name].ChecksDeletion(event.EventKind)):
+		return nil, pipeline.ErrRecordDeleted
+	case !ok:
+		return nil, pipeline.GiveUp(
+			fmt.Errorf("the flow needs a record, but the pack has no read for object kind %q", event.ObjectKind))
 	}
-	key := laneKey{read: c.reads[name], objectKind: event.ObjectKind}
-	if key.read.byAccount {
+	a := c.ask(ctx, c.reads[name], event)
+	if event.Deletion && a.upholdsDeletion() {
+		return nil, pipeline.ErrRecordDeleted
+	}
+	return a.record, a.err
+}
+
+// upholdsDeletion reports whether a deletion stands after this answer. Only the
+// object's own record contradicts it. It waits for a vendor that is busy or
+// down, but not for a read that is refused, since the deletion may be the cause:
+// the app was uninstalled, or the object's address is gone.
+func (a answer) upholdsDeletion() bool {
+	_, refused := errors.AsType[*pipeline.GiveUpError](a.err)
+	return a.merged || refused || errors.Is(a.err, pipeline.ErrRecordAbsent) || errors.Is(a.err, callout.ErrNoAccess)
+}
+
+// ask waits for r's answer about the event's object.
+func (c *Client) ask(ctx context.Context, r *read, event *pipeline.QueueEnvelope) answer {
+	key := laneKey{read: r, objectKind: event.ObjectKind}
+	if r.byAccount {
 		key.account = event.Account
 	}
-	id, err := key.read.id.Render(formula.Vars{"sourceId": formula.String(event.SourceID), "objectKind": formula.String(event.ObjectKind)})
+	id, err := r.id.Render(formula.Vars{
+		"sourceId": formula.String(event.SourceID), "objectKind": formula.String(event.ObjectKind),
+	})
 	if err != nil {
-		return nil, pipeline.GiveUp(fmt.Errorf("read %s: id: %w", name, err))
+		return answer{err: pipeline.GiveUp(fmt.Errorf("read %s: id: %w", r.name, err))}
 	}
 
 	w := &waiter{id: id, payload: event.Payload, since: time.Now(), gone: ctx.Done(), answer: make(chan answer, 1)}
 	defer c.leave(c.join(ctx, key, w))
 	select {
 	case a := <-w.answer:
-		return a.record, a.err
+		return a
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return answer{err: ctx.Err()}
 	}
 }
 

@@ -95,6 +95,8 @@ func result(record json.RawMessage, err error) string {
 		return string(record)
 	case errors.Is(err, pipeline.ErrRecordAbsent):
 		return "absent"
+	case errors.Is(err, pipeline.ErrRecordDeleted):
+		return "deleted"
 	case dead:
 		return "dead"
 	case waits:

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/outbound/callout"
+	"github.com/sluice/sluice/internal/pack/formula"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -22,10 +23,10 @@ func (r *read) join(b batch, reply *callout.Reply) {
 		b.fail(err)
 		return
 	}
-	byID := make(map[string]string, len(records))
+	byID := make(map[string]answer, len(records))
 	for _, record := range records {
 		for _, id := range mergedIDs(r.MergedIDs.In(record.Raw)) {
-			byID[id] = record.Raw
+			byID[id] = r.answerWith(record, true)
 		}
 	}
 	// A record under its own id wins over one that merely lists it.
@@ -34,19 +35,34 @@ func (r *read) join(b batch, reply *callout.Reply) {
 		if !r.RecordID.IsZero() {
 			id = idText(r.RecordID.In(record.Raw))
 		}
-		byID[id] = record.Raw
+		byID[id] = r.answerWith(record, false)
 	}
 	if _, nameless := byID[""]; nameless && len(byID) == 1 && reply.Status != http.StatusMultiStatus {
 		b.fail(fmt.Errorf("no record in the reply has an id at %s", r.RecordID))
 		return
 	}
 	for _, a := range b {
-		if record, ok := byID[a.id]; ok {
-			a.reply(answer{record: json.RawMessage(record)})
+		if found, ok := byID[a.id]; ok {
+			a.reply(found)
 		} else {
 			a.reply(answer{err: pipeline.ErrRecordAbsent})
 		}
 	}
+}
+
+// answerWith returns record as an answer, unless it is a deleted object's stub.
+func (r *read) answerWith(record gjson.Result, merged bool) answer {
+	a := answer{record: json.RawMessage(record.Raw), merged: merged}
+	if r.isStub == nil {
+		return a
+	}
+	switch stub, err := r.isStub.Bool(formula.Vars{"record": formula.JSON(a.record)}); {
+	case err != nil:
+		return answer{err: pipeline.GiveUp(fmt.Errorf("read %s: deletedWhen: %w", r.name, err))}
+	case stub:
+		return answer{err: pipeline.ErrRecordDeleted}
+	}
+	return a
 }
 
 // records returns the records in reply. A reply of another shape is a failed
@@ -70,6 +86,8 @@ func (r *read) records(reply *callout.Reply) (records []gjson.Result, err error)
 		return nil, fmt.Errorf("the reply to a read has no records at %s", cmp.Or(r.Records.String(), "its root"))
 	case single && (r.RecordID.IsZero() || found.IsObject() && r.RecordID.In(found.Raw).Exists()):
 		return []gjson.Result{found}, nil
+	case single && found.IsObject() && errors.Is(r.answerWith(found, false).err, pipeline.ErrRecordDeleted):
+		return nil, pipeline.ErrRecordDeleted // a stub may lack even its id
 	}
 	for _, record := range found.ForEach {
 		if record.Type != gjson.Null {

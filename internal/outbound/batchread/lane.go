@@ -30,6 +30,7 @@ type waiter struct {
 
 type answer struct {
 	record json.RawMessage
+	merged bool // the record is that of another object, into which this one was merged
 	err    error
 }
 

@@ -60,7 +60,8 @@ func (c *credential) identify(ctx context.Context, who Holder, own address) (ide
 	if _, waits := errors.AsType[*pipeline.WaitError](err); err == nil || waits || ctx.Err() != nil {
 		return id, err
 	}
-	return id, &pipeline.WaitError{Reason: c.describe(who) + ": " + err.Error(), For: operatorWait, Shared: true}
+	wait := &pipeline.WaitError{Reason: c.describe(who) + ": " + err.Error(), For: operatorWait, Shared: true}
+	return id, noAccessError{wait}
 }
 
 func (c *credential) describe(who Holder) string {

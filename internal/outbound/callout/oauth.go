@@ -42,7 +42,11 @@ func (c *credential) addToken(ctx context.Context, id *identity, v *vault, who H
 	token, err := c.engine.tokens.get(ctx, g)
 	if refused, ok := errors.AsType[*refreshError](err); ok {
 		reason := c.describe(who) + ": " + refused.text
-		return &pipeline.WaitError{Reason: reason, For: time.Until(refused.retryAt), Shared: true}
+		wait := &pipeline.WaitError{Reason: reason, For: time.Until(refused.retryAt), Shared: true}
+		if refused.status/100 == 4 && refused.status != http.StatusTooManyRequests {
+			return noAccessError{wait}
+		}
+		return wait
 	} else if err != nil {
 		return err
 	}
@@ -86,6 +90,7 @@ func (c *credential) issuer(v *vault, who Holder, base address) issuer {
 // A refreshError says that the token server gave no token this time.
 type refreshError struct {
 	text    string
+	status  int // zero if the server did not answer
 	retryAt time.Time
 }
 
@@ -112,6 +117,7 @@ func (g issuer) renew(ctx context.Context, client *http.Client, old Token) (Toke
 		known := slices.DeleteFunc([]string{g.config.ClientSecret, old.Refresh}, func(s string) bool { return s == "" })
 		return old, &refreshError{
 			text:    fmt.Sprintf("the token server answered %d%s", refused.Response.StatusCode, excerpt([]byte(refused.ErrorCode), known)),
+			status:  refused.Response.StatusCode,
 			retryAt: time.Now().Add(parseWait(refused.Response.Header.Get("Retry-After"), time.Now())),
 		}
 	} else if failed, ok := errors.AsType[*url.Error](err); ok {
