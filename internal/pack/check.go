@@ -1,9 +1,14 @@
 package pack
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/sluice/sluice/internal/pack/formula"
 	"github.com/sluice/sluice/internal/pack/yamldoc"
 )
 
@@ -37,4 +42,75 @@ func checkChoice[T ~string](c checker, value T, choices ...T) {
 		names[i] = string(choice)
 	}
 	c.failf("unknown value %q%s", value, yamldoc.Suggest(string(value), slices.Values(names)))
+}
+
+// outline returns a template's own text, with mark in place of each formula.
+func outline(template string, names []string, mark string) (string, error) {
+	text, err := formula.CompileText(template, names...)
+	if err != nil {
+		return "", err
+	}
+	var shape strings.Builder
+	for _, part := range text.Parts() {
+		shape.WriteString(part.Literal)
+		if part.Formula != nil {
+			shape.WriteString(mark)
+		}
+	}
+	return shape.String(), nil
+}
+
+// checkFormula checks an expression that may be left out.
+func checkFormula(c checker, src string, names []string) {
+	if src == "" {
+		return
+	}
+	if _, err := formula.Compile(src, names...); err != nil {
+		c.failf("%v", err)
+	}
+}
+
+func checkDocument(c checker, document json.RawMessage, names []string) {
+	if _, err := formula.CompileJSON(document, names...); err != nil {
+		c.failf("%v", err)
+	}
+}
+
+func checkTemplates(c checker, templates map[string]string, names []string) {
+	for _, key := range slices.Sorted(maps.Keys(templates)) {
+		checkTemplate(c.at(key), templates[key], names)
+	}
+}
+
+func checkTemplate(c checker, template string, names []string) {
+	if _, err := formula.CompileText(template, names...); err != nil {
+		c.failf("%v", err)
+	}
+}
+
+var secretNamePattern = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+
+func checkSecretNames(c checker, names []string) {
+	if len(names) == 0 {
+		c.failf("is required: the name of the environment variable or file that holds the secret")
+	}
+	for i, name := range names {
+		checkSecretName(c.at(i), name)
+	}
+}
+
+// checkSecretName never repeats a bad name, which may be the secret itself.
+func checkSecretName(c checker, name string) {
+	if !secretNamePattern.MatchString(name) {
+		c.failf("must be the name of a secret, such as MY_SECRET, and never its value")
+	}
+}
+
+// checkOptionalSecrets checks those of the names, by their keys, that are given.
+func checkOptionalSecrets(c checker, names map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(names)) {
+		if names[key] != "" {
+			checkSecretName(c.at(key), names[key])
+		}
+	}
 }

@@ -8,10 +8,12 @@ package pack
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/pack/yamldoc"
 )
@@ -74,4 +76,79 @@ func (p *Pack) mistakes() (found yamldoc.Mistakes) {
 	checkRoutes(c.at("routes"), p.Routes)
 	checkFlows(c.at("flows"), p.Flows)
 	return found
+}
+
+// SigningSecretNames lists, sorted, the secrets that webhooks and handshakes
+// are verified with.
+func (p *Pack) SigningSecretNames() []string {
+	if !p.AcceptsWebhooks() {
+		return nil
+	}
+	schemes := p.Signature.Schemes()
+	for _, handshake := range p.Handshakes {
+		schemes = append(schemes, handshake.Signature.Schemes()...)
+	}
+	var names []string
+	for _, scheme := range schemes {
+		names = append(names, scheme.Secret...)
+	}
+	return secretSet(names...)
+}
+
+// ReadSecretNames lists, sorted, the secrets that records are read with. A
+// pack often inherits reads that none of its flows needs.
+func (p *Pack) ReadSecretNames() []string {
+	needsRecord := func(f Flow) bool { return f.RecordNeed() != RecordNone }
+	if !slices.ContainsFunc(slices.Collect(maps.Values(p.Flows)), needsRecord) {
+		return nil
+	}
+	var names []string
+	for _, read := range p.Reads {
+		credential, _ := p.Credential(read.Credential)
+		names = append(names, credential.SecretNames()...)
+	}
+	return secretSet(names...)
+}
+
+// FlowSecretNames lists, sorted, the secrets that flows and databases use.
+func (p *Pack) FlowSecretNames() []string {
+	var names []string
+	for _, database := range p.Databases {
+		names = append(names, database.Postgres)
+	}
+	for _, flow := range p.Flows {
+		for _, step := range flow.Steps {
+			if step.HTTP != nil {
+				credential, _ := p.Credential(step.HTTP.Credential)
+				names = append(append(names, step.HTTP.Sign), credential.SecretNames()...)
+			}
+		}
+	}
+	return secretSet(names...)
+}
+
+// SecretNames lists, sorted, every secret that the pack may ask its processes for.
+func (p *Pack) SecretNames() []string {
+	return secretSet(slices.Concat(p.SigningSecretNames(), p.ReadSecretNames(), p.FlowSecretNames())...)
+}
+
+func secretSet(names ...string) []string {
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" })
+}
+
+// A Duration is written as in Go, such as 250ms or 1h30m.
+type Duration time.Duration
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil || parsed < 0 {
+		return fmt.Errorf("%q is not a duration such as 500ms, 10s or 72h", text)
+	}
+	*d = Duration(parsed)
+	return nil
 }

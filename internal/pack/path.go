@@ -2,7 +2,9 @@ package pack
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -69,4 +71,132 @@ func (p Path) MarshalText() ([]byte, error) { return []byte(p.text), nil }
 func (p *Path) UnmarshalText(text []byte) (err error) {
 	*p, err = parsePath(string(text))
 	return err
+}
+
+// A Field names one value in a request:
+//
+//	.a.b         a path in the item
+//	^.a.b        a path in the item's parent; ^^.a.b goes one level further up
+//	$.a.b        a path in the whole body
+//	header:Name  a header
+//	query:name   a query parameter
+type Field struct {
+	Origin Origin
+	// Name is the name of the header or query parameter.
+	Name string
+	// Up counts the steps from the item to the ancestor that Path starts in.
+	Up   int
+	Path Path
+}
+
+// An Origin is the part of a request that a Field is in.
+type Origin int
+
+// The origins. The zero Field has none.
+const (
+	InItem Origin = iota + 1
+	InBody
+	InHeader
+	InQuery
+)
+
+// isField tells a field from literal text.
+func isField(text string) bool {
+	kind, _, hasColon := strings.Cut(strings.ToLower(text), ":")
+	return strings.IndexAny(text, ".$^") == 0 || hasColon && (kind == "header" || kind == "query")
+}
+
+// IsZero reports whether the field was left out.
+func (f Field) IsZero() bool { return f.Origin == 0 }
+
+func (f Field) String() string {
+	switch f.Origin {
+	case InHeader:
+		return "header:" + f.Name
+	case InQuery:
+		return "query:" + f.Name
+	case InBody:
+		return "$" + f.Path.String()
+	default:
+		return strings.Repeat("^", f.Up) + f.Path.String()
+	}
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (f Field) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (f *Field) UnmarshalText(data []byte) (err error) {
+	text := string(data)
+	kind, name, _ := strings.Cut(text, ":")
+	switch name = strings.TrimSpace(name); {
+	case strings.EqualFold(kind, "header") && headerNamePattern.MatchString(name):
+		*f = Field{Origin: InHeader, Name: http.CanonicalHeaderKey(name)}
+	case strings.EqualFold(kind, "query") && name != "":
+		*f = Field{Origin: InQuery, Name: name}
+	case strings.HasPrefix(text, "$."):
+		*f = Field{Origin: InBody}
+		f.Path, err = parsePath(text[1:])
+	case strings.HasPrefix(strings.TrimLeft(text, "^"), "."):
+		*f = Field{Origin: InItem, Up: strings.Index(text, ".")}
+		f.Path, err = parsePath(text[f.Up:])
+	default:
+		err = fmt.Errorf("%q is not a field such as .data.id, ^.id, $.id, header:X-Event or query:token", text)
+	}
+	return err
+}
+
+// Match reports whether pattern, in which * stands for any text, matches the
+// whole of eventKind.
+func Match(pattern, eventKind string) bool {
+	literal, pattern, wild := strings.Cut(pattern, "*")
+	if !wild {
+		return literal == eventKind
+	}
+	rest, ok := strings.CutPrefix(eventKind, literal)
+	for ok {
+		if literal, pattern, wild = strings.Cut(pattern, "*"); !wild {
+			return strings.HasSuffix(rest, literal)
+		}
+		_, rest, ok = strings.Cut(rest, literal)
+	}
+	return false
+}
+
+// MatchAny reports whether one of patterns matches text.
+func MatchAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, text) })
+}
+
+// Patterns is a list of patterns that finds those without * at once. Its zero
+// value is empty.
+type Patterns struct {
+	all   []string
+	exact map[string][]int
+	wild  []int
+}
+
+// Add appends a pattern.
+func (p *Patterns) Add(pattern string) {
+	if p.exact == nil {
+		p.exact = map[string][]int{}
+	}
+	if strings.Contains(pattern, "*") {
+		p.wild = append(p.wild, len(p.all))
+	} else {
+		p.exact[pattern] = append(p.exact[pattern], len(p.all))
+	}
+	p.all = append(p.all, pattern)
+}
+
+// Matching returns the positions of the patterns that match text, in order.
+func (p *Patterns) Matching(text string) []int {
+	found := slices.Clone(p.exact[text])
+	for _, i := range p.wild {
+		if Match(p.all[i], text) {
+			found = append(found, i)
+		}
+	}
+	slices.Sort(found)
+	return found
 }
