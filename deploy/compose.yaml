@@ -38,7 +38,7 @@ x-sluice: &sluice
 x-role: &role
   <<: *sluice
   restart: unless-stopped
-  stop_grace_period: 30s
+  stop_grace_period: 90s # a minute above the longest step's timeout
   depends_on:
     operator: {condition: service_completed_successfully}
 

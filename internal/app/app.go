@@ -27,7 +27,8 @@ import (
 	"github.com/sluice/sluice/streams"
 )
 
-// drainFor is how long requests and runs may go on once a process is to stop.
+// drainFor is how long HTTP requests may go on once a process is to stop. Runs
+// have no such limit: each ends with the step that it is in.
 const drainFor = 10 * time.Second
 
 // A process that is to stop waits this long for a lost connection to come back.

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/flow/flowrpc"
 	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/intake/webhook"
@@ -78,9 +79,7 @@ func (a *App) startFlowrunner() error {
 	}
 	a.onClose(func() {
 		_ = a.connectors.watch(func([]*pack.Pack) error { return nil }) // it cannot fail
-		ctx, cancel := context.WithTimeout(context.Background(), drainFor)
-		defer cancel()
-		server.Shutdown(ctx)
+		server.Shutdown()
 	})
 	return a.connectors.watch(func(packs []*pack.Pack) error {
 		var served []flowrpc.Flow
@@ -103,17 +102,21 @@ func (a *App) invoker(remote pipeline.FlowInvoker) pipeline.FlowInvoker {
 			return nil, packGone(inv.Namespace)
 		}
 		invoker := c.flows
-		if f, declared := c.pack.Flows[inv.Flow]; !declared {
+		f, declared := c.pack.Flows[inv.Flow]
+		if !declared {
 			return nil, packGone(inv.Namespace)
-		} else if f.External {
+		}
+		if f.External {
 			invoker = a.cfg.Flows[flowrpc.Flow{Namespace: inv.Namespace, Name: inv.Flow}]
-			inv.External = true
 		}
 		if invoker == nil {
 			invoker = remote
 		}
 		if invoker == nil {
 			return nil, packGone(inv.Namespace)
+		}
+		if f.External {
+			return flow.InvokeExternal(ctx, invoker, inv)
 		}
 		return invoker.Invoke(ctx, inv)
 	})

@@ -19,7 +19,9 @@ import (
 func (c compiler) http(spec *pack.HTTPStep) (action, error) {
 	endpoint, err := c.deps.Callout.Compile(c.pack, c.flow, spec.Request, c.names...)
 	return func(ctx context.Context, r *run, key string) (formula.Value, error) {
-		call := callout.Call{Account: r.inv.Event().Account, Scope: r, IdempotencyKey: r.inv.IdempotencyKey(key)}
+		call := callout.Call{
+			Account: r.inv.Event().Account, Scope: r, IdempotencyKey: r.inv.IdempotencyKey(key), Stop: r.inv.Stop,
+		}
 		if spec.Sign != "" {
 			secret, err := signingKey(c.deps.Secrets, spec.Sign)
 			if err != nil {

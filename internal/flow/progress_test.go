@@ -16,7 +16,7 @@ const chatThenBilling = `
 		- http: {url: URL/chat}
 		- http: {url: URL/billing}`
 
-func TestFieldCase22_ARetryResumesAtTheFailedStep(t *testing.T) {
+func TestARetryResumesAtTheFailedStep(t *testing.T) {
 	r := newRig(t, `{}`)
 	first := r.expect(chatThenBilling, "/chat; /billing", "/billing")
 	second := r.expect(chatThenBilling, "/billing", "/billing")

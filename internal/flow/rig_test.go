@@ -13,8 +13,6 @@ import (
 	"sync"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/internal/outbound/callout"
@@ -22,10 +20,7 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-func TestMain(m *testing.M) {
-	// The HTTP client's janitors end a while after their last connection.
-	leak.Check(m, goleak.IgnoreTopFunction("time.Sleep"))
-}
+func TestMain(m *testing.M) { leak.Check(m) }
 
 type secrets map[string]string
 

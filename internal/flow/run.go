@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/pack/formula"
 	"github.com/sluice/sluice/pipeline"
 )
@@ -90,6 +92,9 @@ func (r *run) once(ctx context.Context, s *step, key string) (formula.Value, err
 		case !holds:
 			return formula.Value{}, nil
 		}
+	}
+	if !s.pure && concur.Closed(r.inv.Stop) {
+		return formula.Value{}, callout.ErrStopped
 	}
 	return s.do(ctx, r, key)
 }

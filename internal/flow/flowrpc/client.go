@@ -41,6 +41,7 @@ type Client struct {
 // A call is a request that has not had its final reply.
 type call struct {
 	wanted context.Context //nolint:containedctx // heartbeats are answered on another goroutine
+	stop   <-chan struct{}
 	heard  chan struct{}
 	answer chan answer
 }
@@ -71,8 +72,9 @@ func (c *Client) Close() {
 }
 
 // Invoke implements [pipeline.FlowInvoker]. If nobody serves the flow, the
-// error is a shared wait. When ctx ends, Invoke lingers for up to a second so
-// that the runner can stop and report its progress.
+// error is a shared wait. The runner hears of inv.Stop at its next heartbeat.
+// When ctx ends, Invoke lingers for up to a second so that the runner can
+// report its progress.
 func (c *Client) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 	body, err := encodeRequest(inv, time.Now())
 	if err != nil {
@@ -84,7 +86,7 @@ func (c *Client) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline
 	}
 	defer c.transit.discard(ctx, request)
 	if !inv.Suspect {
-		return c.offer(ctx, request)
+		return c.offer(ctx, request, inv.Stop)
 	}
 
 	// Silence may come from a runner that died, or from a subscriber that only
@@ -93,14 +95,14 @@ func (c *Client) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline
 	// NATS says who is subscribed.
 	if !inv.External {
 		flag(request, confirmHeader)
-		return c.offer(ctx, request)
+		return c.offer(ctx, request, inv.Stop)
 	}
 	audience, err := traceAudience(c.conn, request.Subject)
 	if err != nil {
 		return nil, obstacle(fmt.Errorf("trace %s: %w", request.Subject, err))
 	}
 	defer audience.Unsubscribe() //nolint:errcheck // fails only on a closed connection, which has no subscriptions
-	progress, err := c.offer(ctx, request)
+	progress, err := c.offer(ctx, request, inv.Stop)
 	if errors.Is(err, errNeverHeard) && onlyWatchers(audience) {
 		return nil, nobodyServes(request.Subject)
 	}
@@ -108,12 +110,12 @@ func (c *Client) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline
 }
 
 // offer sends request until a runner that is not busy has it, and returns how the run ended.
-func (c *Client) offer(ctx context.Context, request *nats.Msg) (pipeline.Progress, error) {
+func (c *Client) offer(ctx context.Context, request *nats.Msg, stop <-chan struct{}) (pipeline.Progress, error) {
 	for try := 0; ; try++ {
 		if try == politeTries {
 			flag(request, insistHeader)
 		}
-		r, err := c.exchange(ctx, request)
+		r, err := c.exchange(ctx, request, stop)
 		if err != nil {
 			return nil, err
 		}
@@ -136,11 +138,14 @@ func obstacle(err error) error { return &pipeline.WaitError{Reason: err.Error(),
 func nobodyServes(subject string) error { return obstacle(fmt.Errorf("nobody serves %s", subject)) }
 
 // exchange sends request and waits for its final reply.
-func (c *Client) exchange(ctx context.Context, request *nats.Msg) (reply, error) {
+func (c *Client) exchange(ctx context.Context, request *nats.Msg, stop <-chan struct{}) (reply, error) {
 	if err := ctx.Err(); err != nil {
 		return reply{}, err
 	}
-	pending := &call{wanted: ctx, heard: make(chan struct{}, 1), answer: make(chan answer, 1)}
+	if concur.Closed(stop) {
+		return reply{}, handBack(errDispatcherStopping)
+	}
+	pending := &call{wanted: ctx, stop: stop, heard: make(chan struct{}, 1), answer: make(chan answer, 1)}
 	request.Reply = c.prefix + strconv.FormatUint(c.sent.Add(1), 36)
 	c.mu.Lock()
 	c.calls[request.Reply] = pending
@@ -227,6 +232,9 @@ func (c *Client) receive(msg *nats.Msg) {
 	verdict := notRenewed
 	if pending != nil && pending.wanted.Err() == nil {
 		verdict = renewed
+		if concur.Closed(pending.stop) {
+			verdict = renewedToStop
+		}
 		concur.Offer(pending.heard, struct{}{})
 	}
 	_ = msg.Respond(verdict) // a runner that asks for no answer, or misses it, has its own timer

@@ -20,8 +20,10 @@ type lease struct {
 	subject string
 	timing  timing
 	began   time.Time
-	// lose stops the run.
+	// lose cancels the run.
 	lose context.CancelCauseFunc
+	// stop tells the run to end after its present step.
+	stop func()
 }
 
 // keep sends heartbeats until ctx ends or the lease is lost.
@@ -42,10 +44,10 @@ func (l *lease) keep(ctx context.Context) {
 	}
 }
 
-// confirm asks now whether the run is still wanted, and stops it if not.
+// confirm asks now whether the run is still wanted, and cancels it if not.
 func (l *lease) confirm(ctx context.Context) { l.renew(ctx, time.Now().Add(l.timing.lease)) }
 
-// renew asks until the dispatcher answers, and stops the run unless it says
+// renew asks until the dispatcher answers, and cancels the run unless it says
 // yes by the deadline.
 func (l *lease) renew(ctx context.Context, deadline time.Time) bool {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
@@ -55,6 +57,9 @@ func (l *lease) renew(ctx context.Context, deadline time.Time) bool {
 		switch {
 		case err != nil:
 		case gjson.GetBytes(answer.Data, "renewed").Bool():
+			if gjson.GetBytes(answer.Data, "stop").Bool() {
+				l.stop()
+			}
 			return true
 		default:
 			l.lose(errCancelled)

@@ -4,7 +4,8 @@
 // A run is one request on sluice.flow.<namespace>.<flow>, and one reply with
 // its outcome. While a run lasts, the runner sends requests with the outcome
 // "running" to the same reply subject, and the dispatcher answers whether the
-// run is still wanted. So each side finds out when the other has gone.
+// run is still wanted, and whether it should stop after its present step. So
+// each side also finds out when the other has gone.
 package flowrpc
 
 import (
@@ -61,6 +62,9 @@ func encodeRequest(inv *pipeline.Invocation, now time.Time) (_ []byte, err error
 	data := strconv.AppendInt(append(make([]byte, 0, size), `{"v":`...), version, 10)
 	data = gjson.AppendJSONString(append(data, `,"namespace":`...), inv.Namespace)
 	data = gjson.AppendJSONString(append(data, `,"flow":`...), inv.Flow)
+	if inv.KeyFlow != "" {
+		data = gjson.AppendJSONString(append(data, `,"keyFlow":`...), inv.KeyFlow)
+	}
 	data = gjson.AppendJSONString(append(data, `,"idempotencyKey":`...), inv.IdempotencyKey(""))
 	data = strconv.AppendInt(append(data, `,"attempt":`...), int64(inv.Attempt), 10)
 	data = strconv.AppendInt(append(data, `,"sentAt":`...), now.UnixMilli(), 10)
@@ -109,6 +113,8 @@ func decodeRequest(data []byte) (inv *pipeline.Invocation, sentAt time.Time, err
 			inv.Namespace = value.Str
 		case "flow":
 			inv.Flow = value.Str
+		case "keyFlow":
+			inv.KeyFlow = value.Str
 		case "attempt":
 			inv.Attempt = int(value.Int())
 		case "sentAt":
@@ -162,16 +168,18 @@ type reply struct {
 	Seconds       float64           `json:"seconds,omitempty"`
 	AtMostSeconds float64           `json:"atMostSeconds,omitempty"`
 	Shared        bool              `json:"shared,omitempty"`
+	Down          string            `json:"down,omitempty"`
 	Progress      pipeline.Progress `json:"progress,omitempty"`
 }
 
 // The fixed messages.
 var (
-	doneReply    = []byte(`{"v":1,"outcome":"done"}`)
-	runningReply = []byte(`{"v":1,"outcome":"running"}`)
-	busyReply    = []byte(`{"v":1,"outcome":"busy"}`)
-	renewed      = []byte(`{"v":1,"renewed":true}`)
-	notRenewed   = []byte(`{"v":1,"renewed":false}`)
+	doneReply     = []byte(`{"v":1,"outcome":"done"}`)
+	runningReply  = []byte(`{"v":1,"outcome":"running"}`)
+	busyReply     = []byte(`{"v":1,"outcome":"busy"}`)
+	renewed       = []byte(`{"v":1,"renewed":true}`)
+	renewedToStop = []byte(`{"v":1,"renewed":true,"stop":true}`)
+	notRenewed    = []byte(`{"v":1,"renewed":false}`)
 )
 
 // encodeReply turns the results of Invoke into a message.
@@ -185,6 +193,9 @@ func encodeReply(progress pipeline.Progress, failure error) []byte {
 	} else if wait, ok := errors.AsType[*pipeline.WaitError](failure); ok {
 		r.Outcome, r.Reason, r.Shared = outcomeWait, wait.Reason, wait.Shared
 		r.Seconds, r.AtMostSeconds = wait.For.Seconds(), wait.AtMost.Seconds()
+	}
+	if down, ok := errors.AsType[*pipeline.DownError](failure); ok {
+		r.Down = down.Destination
 	}
 	data, err := json.Marshal(r)
 	if err != nil { // only the progress can be at fault, and a run can do without
@@ -212,8 +223,9 @@ func decodeReply(data []byte) reply {
 }
 
 const (
-	maxReason = 16 << 10
-	maxWait   = 30 * 24 * time.Hour
+	maxReason      = 16 << 10
+	maxDestination = 300
+	maxWait        = 30 * 24 * time.Hour
 )
 
 // err turns a final reply back into the error of Invoke.
@@ -224,14 +236,24 @@ func (r reply) err() error {
 	reason := cmp.Or(r.Reason[:min(len(r.Reason), maxReason)], "the flow answered "+string(r.Outcome))
 	switch r.Outcome {
 	case outcomeRetry, outcomeBusy:
-		return errors.New(reason)
+		return r.markDown(errors.New(reason))
 	case outcomeFail:
 		return pipeline.GiveUp(errors.New(reason))
 	case outcomeWait:
-		return &pipeline.WaitError{Reason: reason, For: duration(r.Seconds), AtMost: duration(r.AtMostSeconds), Shared: r.Shared}
+		return r.markDown(&pipeline.WaitError{
+			Reason: reason, For: duration(r.Seconds), AtMost: duration(r.AtMostSeconds), Shared: r.Shared,
+		})
 	default:
 		return fmt.Errorf("the flow's reply has the outcome %.40q; want done, retry, wait or fail", r.Outcome)
 	}
+}
+
+// markDown lays err to the destination that r says is down, if there is one.
+func (r reply) markDown(err error) error {
+	if r.Down == "" {
+		return err
+	}
+	return &pipeline.DownError{Destination: r.Down[:min(len(r.Down), maxDestination)], Err: err}
 }
 
 func duration(seconds float64) time.Duration {

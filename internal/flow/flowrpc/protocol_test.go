@@ -19,7 +19,8 @@ func TestARequestComesThroughUnchanged(t *testing.T) {
 		optional := rapid.OneOf(document, rapid.Just[json.RawMessage](nil))
 		want := &pipeline.Invocation{
 			Namespace: "crm", Flow: "sync", Attempt: rapid.IntRange(1, 1000).Draw(t, "attempt"),
-			Record: optional.Draw(t, "record"), Progress: optional.Draw(t, "progress"),
+			KeyFlow: rapid.SampledFrom([]string{"", "former"}).Draw(t, "keyFlow"),
+			Record:  optional.Draw(t, "record"), Progress: optional.Draw(t, "progress"),
 		}
 		for range rapid.IntRange(1, 4).Draw(t, "events") {
 			want.Events = append(want.Events, pipeline.QueueEnvelope{
@@ -36,6 +37,15 @@ func TestARequestComesThroughUnchanged(t *testing.T) {
 			t.Fatalf("%s\n got %+v, %v\nwant %+v", data, got, err, want)
 		}
 	})
+}
+
+func TestADownDestinationComesThroughWithItsError(t *testing.T) {
+	for _, cause := range []error{errors.New("no reply"), &pipeline.WaitError{Reason: "refused", Shared: true}} {
+		want := &pipeline.DownError{Destination: "api.test:8443", Err: cause}
+		if got := decodeReply(encodeReply(nil, want)).err(); !reflect.DeepEqual(got, error(want)) {
+			t.Errorf("got %#v, want %#v", got, want)
+		}
+	}
 }
 
 func TestANewerRequestIsRefused(t *testing.T) {

@@ -69,7 +69,7 @@ func (p peer) server(concurrency int, run pipeline.FlowInvokerFunc) *flowrpc.Ser
 		Conn: p.conn, Bucket: p.bucket, Invoker: run, Concurrency: concurrency, Logger: slog.New(slog.DiscardHandler),
 	})
 	check(p.t, err)
-	p.t.Cleanup(func() { server.Shutdown(p.t.Context()) })
+	p.t.Cleanup(server.Shutdown)
 	return server
 }
 

@@ -18,7 +18,10 @@ import (
 // flushTimeout bounds the wait for a NATS server that may be gone.
 const flushTimeout = 2 * time.Second
 
-var errShutdown = errors.New("the flowrunner is stopping")
+var (
+	errShutdown           = errors.New("the flowrunner is stopping")
+	errDispatcherStopping = errors.New("the dispatcher is stopping, or handing its work over")
+)
 
 // ServerConfig is what a [Server] is made of. Every field is required.
 type ServerConfig struct {
@@ -37,10 +40,9 @@ type Server struct {
 	transit transit
 	timing  timing
 	slots   chan struct{}
-	// draining turns away the runs that have not started.
-	draining chan struct{}
-	base     context.Context //nolint:containedctx // runs start in subscription callbacks
-	abort    context.CancelCauseFunc
+	// serving ends at Shutdown, which tells every run to stop.
+	serving context.Context //nolint:containedctx // runs start in subscription callbacks
+	stop    context.CancelCauseFunc
 	// busy counts subscriptions that may still deliver, and runs.
 	busy sync.WaitGroup
 
@@ -55,10 +57,10 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	s := &Server{
 		cfg: cfg, transit: transit{cfg.Conn, cfg.Bucket}, timing: defaultTiming,
-		slots: make(chan struct{}, cfg.Concurrency), draining: make(chan struct{}),
-		subs: map[Flow]*nats.Subscription{},
+		slots: make(chan struct{}, cfg.Concurrency),
+		subs:  map[Flow]*nats.Subscription{},
 	}
-	s.base, s.abort = context.WithCancelCause(context.Background())
+	s.serving, s.stop = context.WithCancelCause(context.Background())
 	return s, nil
 }
 
@@ -91,8 +93,9 @@ func (s *Server) subscribe(flow Flow) error {
 	}
 	s.subs[flow] = sub
 	// Unlike StatusChanged, the handler also hears of the connection's close.
-	open, closed := context.WithCancel(s.base)
-	if sub.SetClosedHandler(func(string) { closed() }); !sub.IsValid() {
+	open, closed := context.WithCancel(context.Background())
+	sub.SetClosedHandler(func(string) { closed() })
+	if !sub.IsValid() {
 		closed()
 	}
 	s.busy.Go(func() { <-open.Done() })
@@ -106,22 +109,17 @@ func drain(subs map[Flow]*nats.Subscription) {
 	}
 }
 
-// Shutdown stops taking runs and waits for those under way. When ctx ends it
-// cancels them, and they go back to their dispatchers with their progress and
-// no attempt spent.
-func (s *Server) Shutdown(ctx context.Context) {
+// Shutdown stops taking runs, tells those under way to stop after their present
+// step, and waits for them. They go back to their dispatchers with their
+// progress and no attempt spent.
+func (s *Server) Shutdown() {
 	s.mu.Lock()
-	if s.subs != nil {
-		drain(s.subs)
-		s.subs = nil
-		close(s.draining)
-	}
+	drain(s.subs)
+	s.subs = nil
 	s.mu.Unlock()
 
-	stop := context.AfterFunc(ctx, func() { s.abort(errShutdown) })
-	defer stop()
+	s.stop(errShutdown)
 	s.busy.Wait()
-	s.abort(errShutdown)
 	_ = s.cfg.Conn.FlushTimeout(flushTimeout) // a reply that is lost only makes a repeat
 }
 
@@ -154,19 +152,24 @@ func (s *Server) start(request *nats.Msg) (refusal []byte) {
 }
 
 func (s *Server) handle(request *nats.Msg, admitted bool) {
-	ctx, cancel := context.WithCancelCause(s.base)
+	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	l := &lease{conn: s.cfg.Conn, subject: request.Reply, timing: s.timing, lose: cancel, began: time.Now()}
+	going, stop := context.WithCancelCause(s.serving)
+	defer stop(nil)
+	l := &lease{
+		conn: s.cfg.Conn, subject: request.Reply, timing: s.timing, began: time.Now(),
+		lose: cancel, stop: func() { stop(errDispatcherStopping) },
+	}
 	keeper := time.AfterFunc(s.timing.heartbeat, func() { l.keep(ctx) })
 	defer keeper.Stop()
 
 	var progress pipeline.Progress
 	var err error
 	if !admitted {
-		err = s.admit(ctx)
+		err = s.admit(ctx, going)
 	}
 	if err == nil {
-		progress, err = s.run(ctx, request, l)
+		progress, err = s.run(ctx, request, l, going.Done())
 		<-s.slots
 	}
 	if err != nil && ctx.Err() != nil {
@@ -180,19 +183,21 @@ func handBack(cause error) error {
 	return &pipeline.WaitError{Reason: cause.Error(), For: 100 * time.Millisecond}
 }
 
-// admit waits for a free slot.
-func (s *Server) admit(ctx context.Context) error {
+// admit waits for a free slot, unless the run is told to stop by the end of going.
+func (s *Server) admit(ctx, going context.Context) error {
 	select {
 	case s.slots <- struct{}{}:
 		return nil
-	case <-s.draining:
-		return handBack(errShutdown)
+	case <-going.Done():
+		return handBack(context.Cause(going))
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (s *Server) run(ctx context.Context, request *nats.Msg, l *lease) (_ pipeline.Progress, err error) {
+func (s *Server) run(
+	ctx context.Context, request *nats.Msg, l *lease, stop <-chan struct{},
+) (_ pipeline.Progress, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.cfg.Logger.Error("a flow panicked", "subject", request.Subject, "panic", cause, "stack", string(debug.Stack()))
@@ -218,6 +223,7 @@ func (s *Server) run(ctx context.Context, request *nats.Msg, l *lease) (_ pipeli
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	inv.Stop = stop
 	return s.cfg.Invoker.Invoke(ctx, inv)
 }
 

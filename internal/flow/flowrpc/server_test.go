@@ -1,13 +1,16 @@
 package flowrpc_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/flow/flowrpc"
+	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -104,37 +107,62 @@ func TestAnOldRequestDoesNotStartUnlessItIsStillWanted(t *testing.T) {
 	}
 }
 
-func TestShutdown(t *testing.T) {
-	for name, patient := range map[string]bool{"waits for runs": true, "hands runs back when its time is up": false} {
-		t.Run(name, func(t *testing.T) {
-			dispatcher, runner := pair(t)
-			g := newGate()
-			server, client := runner.serve(g.run), dispatcher.client()
-			running := start(t.Context(), client)
-			<-g.started
-			queued := start(t.Context(), client)
+// untilStopped is a flow whose step ends once it has been told to stop and g is open.
+func (g gate) untilStopped(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
+	g.started <- struct{}{}
+	<-inv.Stop
+	g.stopped <- nil
+	<-g.open
+	return []byte(`"halfway"`), cmp.Or[error](ctx.Err(), &pipeline.WaitError{Reason: "stopped"})
+}
 
-			ctx, timeIsUp := context.WithCancel(t.Context())
-			defer timeIsUp()
-			stopped := make(chan struct{})
-			go func() { server.Shutdown(ctx); close(stopped) }()
-			expectWait(t, (<-queued).err)
-			testenv.Eventually(t, "it takes no more runs", func() bool {
-				return expectWait(t, (<-start(t.Context(), client)).err).Reason == "nobody serves "+subject
-			})
+func TestShutdownLetsARunFinishItsStepAndHandsTheOthersBack(t *testing.T) {
+	dispatcher, runner := pair(t)
+	g := newGate()
+	server, client := runner.serve(g.untilStopped), dispatcher.client()
+	running := start(t.Context(), client)
+	<-g.started
+	queued := start(t.Context(), client)
 
-			want := "done"
-			if patient {
-				close(g.open)
-			} else {
-				want = `wait {the flowrunner is stopping 100ms false 0s} "halfway"`
-				timeIsUp()
-			}
-			if r := <-running; describe(r.progress, r.err) != want {
-				t.Errorf("got %s, want %s", describe(r.progress, r.err), want)
-			}
-			<-stopped
-		})
+	stopped := make(chan struct{})
+	go func() { server.Shutdown(); close(stopped) }()
+	expectWait(t, (<-queued).err)
+	testenv.Eventually(t, "it takes no more runs", func() bool {
+		return expectWait(t, (<-start(t.Context(), client)).err).Reason == "nobody serves "+subject
+	})
+	if concur.Closed(stopped) {
+		t.Error("Shutdown returned during a step")
+	}
+	close(g.open)
+	if r := <-running; expectWait(t, r.err).Reason != "stopped" || string(r.progress) != `"halfway"` {
+		t.Errorf("got %s, %v", r.progress, r.err)
+	}
+	<-stopped
+}
+
+func TestADispatchersStopReachesItsRunsWithoutCancellingThem(t *testing.T) {
+	dispatcher, runner := pair(t)
+	g := newGate()
+	runner.serve(g.untilStopped)
+	client, stop := dispatcher.client(), make(chan struct{})
+	results := make(chan result)
+	invoke := func() {
+		inv := invocation(`{}`)
+		inv.Stop = stop
+		progress, err := client.Invoke(t.Context(), inv)
+		results <- result{progress, err}
+	}
+	go invoke()
+	<-g.started
+	go invoke()
+	close(stop)
+	if r := <-results; !strings.Contains(expectWait(t, r.err).Reason, "dispatcher is stopping") {
+		t.Errorf("the run that had not started: %v", r.err)
+	}
+	<-g.stopped
+	close(g.open)
+	if r := <-results; expectWait(t, r.err).Reason != "stopped" || string(r.progress) != `"halfway"` {
+		t.Errorf("got %s, %v", r.progress, r.err)
 	}
 }
 
@@ -142,9 +170,7 @@ func TestShutdownDoesNotWaitForAClosedConnection(t *testing.T) {
 	_, runner := pair(t)
 	server := runner.serve(newGate().run)
 	runner.conn.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
-	defer cancel()
-	if server.Shutdown(ctx); ctx.Err() != nil {
-		t.Error("it waited until its time was up")
-	}
+	stopped := make(chan struct{})
+	go func() { server.Shutdown(); close(stopped) }()
+	testenv.Eventually(t, "Shutdown returns", func() bool { return concur.Closed(stopped) })
 }

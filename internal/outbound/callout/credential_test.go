@@ -2,6 +2,7 @@ package callout_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -126,6 +127,33 @@ func TestStepsBlockBrieflyForQuota(t *testing.T) {
 	})
 }
 
+func TestAStopEndsAWaitForQuotaButNoCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		throttler := throttle.New(throttle.LimitProviderFunc(func(_, _ string) []throttle.Limit {
+			return []throttle.Limit{{Calls: 1, Per: time.Second}}
+		}))
+		slow := offline(func(http.ResponseWriter, *http.Request) { time.Sleep(14 * time.Second) })
+		engine := newEngine(t, callout.Options{Throttler: throttler, Transport: slow})
+		endpoint := compile(t, engine, "credential: api, "+apiURL, "")
+		stop, results := make(chan struct{}), make(chan error)
+		for range 2 {
+			go func() {
+				_, err := endpoint.Do(t.Context(), callout.Call{Stop: stop})
+				results <- err
+			}()
+		}
+		synctest.Wait()
+		close(stop)
+		stopped := time.Now()
+		if err := <-results; !errors.Is(err, callout.ErrStopped) || time.Since(stopped) > 0 {
+			t.Errorf("the waiting call: %v after %s", err, time.Since(stopped))
+		}
+		if err := <-results; err != nil {
+			t.Errorf("the call that was sent: %v", err)
+		}
+	})
+}
+
 // memoryTokens keeps one token for one replica.
 type memoryTokens struct {
 	callout.Accounts
@@ -142,7 +170,7 @@ func (m *memoryTokens) Token(ctx context.Context, _ callout.Grant, _ func(callou
 	return token, err
 }
 
-func TestFieldCase19_HungRefreshTimesOut(t *testing.T) {
+func TestAHungRefreshTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		refreshes := 0
 		engine := newEngine(t, callout.Options{Secrets: operator, Accounts: &memoryTokens{}, Transport: offline(func(w http.ResponseWriter, r *http.Request) {

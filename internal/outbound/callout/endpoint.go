@@ -3,13 +3,16 @@ package callout
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/pack/formula"
+	"github.com/sluice/sluice/pipeline"
 )
 
 const (
@@ -17,6 +20,12 @@ const (
 	// stepPatience is how long Do blocks for quota, since its caller holds a run slot.
 	stepPatience = 2 * time.Second
 )
+
+// ErrStopped hands a run back, to go on at once in whichever process has it next.
+var ErrStopped error = &pipeline.WaitError{
+	Reason: "the process that ran it was stopping, or handing its work over",
+	For:    100 * time.Millisecond,
+}
 
 // A Header is one line of a request's head.
 type Header struct{ Name, Value string }
@@ -32,6 +41,9 @@ type Call struct {
 	// Sign, if set, returns further headers for the finished body, which it
 	// must not keep. It is called just before sending.
 	Sign func(body []byte) ([]Header, error)
+	// Stop, once closed, ends a wait for quota or a token with [ErrStopped]. A
+	// request that has been sent still gets its reply. It may be nil.
+	Stop <-chan struct{}
 }
 
 // An Endpoint is a compiled request. It is safe for concurrent use.
@@ -95,9 +107,22 @@ func (ep *Endpoint) Do(ctx context.Context, call Call) (*Reply, error) {
 		return nil, err
 	}
 	defer req.recycle()
-	permit, err := ep.Admit(ctx, call.Account, stepPatience)
+	permit, err := ep.admitUnlessStopped(ctx, call)
 	if err != nil {
 		return nil, err
 	}
 	return permit.send(ctx, req, call)
+}
+
+func (ep *Endpoint) admitUnlessStopped(ctx context.Context, call Call) (Permit, error) {
+	if ep.credential == nil { // It has neither quota nor token to wait for.
+		return ep.Admit(ctx, call.Account, stepPatience)
+	}
+	ctx, release := concur.CancelAfter(ctx, call.Stop, 0, ErrStopped)
+	defer release()
+	permit, err := ep.Admit(ctx, call.Account, stepPatience)
+	if err != nil && errors.Is(context.Cause(ctx), ErrStopped) {
+		return Permit{}, ErrStopped
+	}
+	return permit, err
 }

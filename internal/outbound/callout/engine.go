@@ -98,7 +98,7 @@ func (e *Engine) Close() {
 // hold stops who's calls on every replica, and returns for how long. Without a
 // hint from the reply, that grows with the length of the trouble up to longest.
 func (e *Engine) hold(ctx context.Context, who Holder, hint, longest time.Duration, reason string) time.Duration {
-	d := e.troubles.note(who, longest)
+	d := e.troubles.note(who, longest, reason)
 	if hint > 0 {
 		d = hint
 	}

@@ -92,6 +92,13 @@ func defaultVerdict(status int) pack.Verdict {
 	return pack.VerdictFail
 }
 
+// saysDown reports whether status is about the server, whatever was asked of
+// it. A 500 is not, since one bad object often causes it.
+func saysDown(status int) bool {
+	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable ||
+		status == http.StatusGatewayTimeout
+}
+
 func waitHint(verdict pack.Verdict, hints []*formula.Text, reply *Reply) time.Duration {
 	if verdict == pack.VerdictOK {
 		return 0

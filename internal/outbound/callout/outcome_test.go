@@ -21,7 +21,8 @@ const apiURL = `url: "http://api.test"`
 func TestDefaultOutcomes(t *testing.T) {
 	for want, statuses := range map[string][]int{
 		"done":                 {200, 201, 204, 207},
-		"retry":                {408, 409, 425, 500, 503},
+		"retry":                {408, 409, 425, 500, 501},
+		"down":                 {502, 503, 504},
 		"wait 1s shared=true":  {401, 429},
 		"wait 0s shared=false": {403},
 		"absent":               {404},
@@ -38,7 +39,7 @@ func TestDefaultOutcomes(t *testing.T) {
 	}
 }
 
-func TestFieldCase16_ThrottledWithoutA429(t *testing.T) {
+func TestRulesFindThrottlingWithoutA429(t *testing.T) {
 	const credential = `outcomes: [
 		{when: "any(body.errors ?? [], #.extensions.code == 'THROTTLED')", then: throttled, wait: ["{!body.missing}", "{!body.extensions.restoreIn}", 9s]},
 		{status: 403, when: "headers['retry-after'] != null", then: throttled},
@@ -55,7 +56,7 @@ func TestFieldCase16_ThrottledWithoutA429(t *testing.T) {
 		{answer(403, "", "Retry-After: 5"), "wait 5s shared=true"},
 		{answer(403, "", "X-Remaining: 0", "X-Reset: 1000000060", "Date: Sun, 09 Sep 2001 01:46:40 GMT"), "wait 1m0s shared=true"},
 		{answer(403, `{"message":"no permission"}`), "dead"},
-		{answer(502, `<html>Bad gateway</html>`), "retry"},
+		{answer(502, `<html>Bad gateway</html>`), "down"},
 	} {
 		endpoint := compile(t, newEngine(t, callout.Options{Transport: c.reply}), "credential: api, "+apiURL, strings.ReplaceAll(credential, "\n\t\t", " "))
 		if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != c.want {
@@ -96,7 +97,7 @@ func TestRetryAfterHoldsOnlyThatHost(t *testing.T) {
 			}
 		})})
 		for i, c := range []struct{ url, want string }{
-			{apiURL, "retry"}, {`url: "http://API.test/other"`, "wait 1m0s shared=true"}, {`url: "http://other.test"`, "done"},
+			{apiURL, "down"}, {`url: "http://API.test/other"`, "wait 1m0s shared=true"}, {`url: "http://other.test"`, "done"},
 		} {
 			if _, err := compile(t, engine, c.url, "").Do(t.Context(), callout.Call{}); meaning(err) != c.want {
 				t.Errorf("call %d: %s, want %s", i, meaning(err), c.want)
@@ -116,7 +117,7 @@ func (tokenPerAccount) Account(_ context.Context, who callout.Holder) (callout.A
 	return callout.Account{Secrets: map[string]string{"TOKEN": who.Account}}, nil
 }
 
-func TestFieldCase17_DailyQuota(t *testing.T) {
+func TestASpentDailyQuotaGetsFewProbesAndHoldsOneAccount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reset := time.Now().Add(6 * time.Hour)
 		var probes atomic.Int64
@@ -154,4 +155,24 @@ func TestFieldCase17_DailyQuota(t *testing.T) {
 			t.Errorf("%d probes, and drained %s after the reset", probes.Load(), late)
 		}
 	})
+}
+
+func TestCallsHeldBehindA401NameItsStatusAndHost(t *testing.T) {
+	for _, credential := range []string{"bearer: TOKEN", "bearer: TOKEN, per: account"} {
+		synctest.Test(t, func(t *testing.T) {
+			engine := newEngine(t, callout.Options{Secrets: operator, Accounts: tokenPerAccount{}, Transport: answer(401, "")})
+			endpoint := compile(t, engine, "credential: api", credential+`, baseUrl: "http://api.test"`)
+			var calls sync.WaitGroup
+			for i := range 300 { // Some are refused, some held, and some wait behind a probe.
+				calls.Go(func() {
+					time.Sleep(time.Duration(i) * 100 * time.Millisecond)
+					_, err := endpoint.Do(t.Context(), callout.Call{Account: "a"})
+					if !strings.Contains(err.Error(), "api.test answered 401") {
+						t.Errorf("%s: call %d: %v", credential, i, err)
+					}
+				})
+			}
+			calls.Wait()
+		})
+	}
 }

@@ -23,6 +23,10 @@ const (
 	// work soon, while a daily quota needs only rare probes.
 	longestThrottled    = 5 * time.Minute
 	longestUnauthorized = time.Minute
+
+	// accountsHost stands for the host in the stored reason of an account's
+	// hold. The host may name the account, and a hold outlasts an erasure.
+	accountsHost = "the account's host"
 )
 
 // ErrAbsent is inside the [pipeline.GiveUpError] for a reply that says there
@@ -66,7 +70,7 @@ func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Dur
 		p.identity.address = ep.address
 	}
 	if err := ep.engine.troubles.takeTurn(ctx, p.holder, patience); err != nil {
-		return Permit{}, err
+		return Permit{}, p.notAdmitted(err)
 	}
 	err = ep.engine.throttler.Wait(ctx, throttle.Call{
 		Credential:    p.holder.Credential,
@@ -76,24 +80,26 @@ func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Dur
 		MaxWait:       max(patience, time.Millisecond),
 	})
 	if err != nil {
-		return Permit{}, ep.notAdmitted(err)
+		return Permit{}, p.notAdmitted(err)
 	}
 	return p, nil
 }
 
-func (ep *Endpoint) notAdmitted(err error) error {
+func (p Permit) notAdmitted(err error) error {
 	busy, ok := errors.AsType[*throttle.BusyError](err)
 	switch {
 	case !ok:
 		return err
 	case busy.Held:
-		wait := &pipeline.WaitError{Reason: busy.Reason, For: busy.Wait, Shared: true, AtMost: holdAtMost}
-		if strings.HasPrefix(busy.Reason, unauthorized) {
+		reason := strings.Replace(busy.Reason, accountsHost, p.identity.address.host, 1)
+		wait := &pipeline.WaitError{Reason: reason, For: busy.Wait, Shared: true, AtMost: holdAtMost}
+		if strings.HasPrefix(reason, unauthorized) {
 			return noAccessError{wait}
 		}
 		return wait
 	}
-	return &pipeline.WaitError{Reason: cmp.Or(busy.Reason, "quota of "+ep.access.Credential), For: min(busy.Wait, quotaRecheck), Shared: true}
+	reason := cmp.Or(busy.Reason, "quota of "+p.endpoint.access.Credential)
+	return &pipeline.WaitError{Reason: reason, For: min(busy.Wait, quotaRecheck), Shared: true}
 }
 
 // Send makes the call that p permits, as [Endpoint.Do] does.
@@ -133,6 +139,9 @@ func (p Permit) send(ctx context.Context, req *request, call Call) (*Reply, erro
 	}
 	if err != nil {
 		err = fmt.Errorf("%s %s: %w", req.method, req.address.host, p.identity.conceal(err))
+		if _, refused := errors.AsType[*pipeline.GiveUpError](err); !refused && ctx.Err() == nil {
+			err = req.address.down(err)
+		}
 	} else {
 		reply.redact(p.identity.long())
 		seen.Status = reply.Status
@@ -169,8 +178,8 @@ func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started 
 	status := strings.TrimSpace(fmt.Sprintf("%d %s", reply.Status, http.StatusText(reply.Status)))
 	answer := fmt.Sprintf("%s %s answered %s", req.method, req.address.host, status)
 	detail := answer + excerpt(reply.Body, p.identity.secrets)
-	if p.holder.Account != "" { // Its host may name it, and a hold's reason outlasts an erasure.
-		answer = "the API answered " + status
+	if p.holder.Account != "" {
+		answer = fmt.Sprintf("%s %s answered %s", req.method, accountsHost, status)
 	}
 	switch verdict {
 	case pack.VerdictThrottled:
@@ -186,6 +195,9 @@ func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started 
 	case pack.VerdictRetry:
 		if holds {
 			engine.hold(ctx, p.holder, hint, longestThrottled, "asked to wait: "+answer)
+		}
+		if saysDown(reply.Status) {
+			return verdict, req.address.down(errors.New(detail))
 		}
 		return verdict, errors.New(detail)
 	case pack.VerdictAbsent:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
 )
 
 // An address is where calls go, before a request's own path and query.
@@ -23,6 +24,11 @@ type origin struct {
 	scheme string
 	host   string // as in the Host header
 	dial   string // always with a port
+}
+
+// down lays err to o as a whole, and not to one call.
+func (o origin) down(err error) error {
+	return &pipeline.DownError{Destination: strings.ToLower(o.host), Err: err}
 }
 
 func parseAddress(text string) (address, error) {

@@ -96,6 +96,9 @@ func meaning(err error) string {
 	if wait, ok := errors.AsType[*pipeline.WaitError](err); ok {
 		return fmt.Sprintf("wait %s shared=%t", wait.For, wait.Shared)
 	}
+	if _, down := errors.AsType[*pipeline.DownError](err); down {
+		return "down"
+	}
 	switch _, dead := errors.AsType[*pipeline.GiveUpError](err); {
 	case err == nil:
 		return "done"

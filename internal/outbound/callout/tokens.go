@@ -83,7 +83,7 @@ func (ts *tokens) load(ctx context.Context, g issuer, held *heldToken, current f
 	failure, failed := errors.AsType[*refreshError](err)
 	if !failed {
 		ts.failing.clear(g.grant.Holder, started)
-	} else if soonest := time.Now().Add(ts.failing.note(g.grant.Holder, longestUnauthorized)); failure.retryAt.Before(soonest) {
+	} else if soonest := time.Now().Add(ts.failing.note(g.grant.Holder, longestUnauthorized, failure.text)); failure.retryAt.Before(soonest) {
 		failure.retryAt = soonest
 	}
 

@@ -82,9 +82,9 @@ func TestBadRepliesFailClearly(t *testing.T) {
 			"redirect":  {http.HandlerFunc(answer(307, "", "Location: "+elsewhere.URL)), "dead"},
 			"too large": {http.HandlerFunc(answer(200, strings.Repeat("z", callout.MaxReplySize+1))), "dead"},
 			"gzip bomb": {zipped(callout.MaxReplySize + 1), "dead"},
-			"cut short": {raw("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nzz"), "retry"},
-			"cut chunk": {raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nz\r\n"), "retry"},
-			"not HTTP":  {raw("HTTP/1.1 " + planted + "\r\n\r\n"), "retry"},
+			"cut short": {raw("HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nzz"), "down"},
+			"cut chunk": {raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nz\r\n"), "down"},
+			"not HTTP":  {raw("HTTP/1.1 " + planted + "\r\n\r\n"), "down"},
 		} {
 			endpoint := compile(t, engine, `credential: api, url: "`+serve(t, c.handler).URL+`/planted"`, "bearer: TOKEN")
 			if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != c.want || strings.Contains(err.Error(), "planted") {
@@ -108,7 +108,7 @@ func TestCancellationAndTimeOutAbortTheCall(t *testing.T) {
 		}
 		<-aborted
 		_, err := compile(t, engine, `timeout: 300ms, url: "`+server.URL+`"`, "").Do(t.Context(), callout.Call{})
-		if meaning(err) != "retry" || !strings.Contains(err.Error(), "no reply within 300ms") {
+		if meaning(err) != "down" || !strings.Contains(err.Error(), "no reply within 300ms") {
 			t.Errorf("timed out: %v", err)
 		}
 		<-aborted
@@ -125,7 +125,7 @@ func TestNothingIsSentTwice(t *testing.T) {
 				}
 			})
 			endpoint := compile(t, engine, request+`, url: "`+server.URL+`"`, "")
-			for _, want := range []string{"done", "retry"} {
+			for _, want := range []string{"done", "down"} {
 				if _, err := endpoint.Do(t.Context(), callout.Call{IdempotencyKey: "key"}); meaning(err) != want {
 					t.Errorf("%s: %s (%v), want %s", request, meaning(err), err, want)
 				}

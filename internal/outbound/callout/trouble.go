@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/throttle"
 )
 
 const (
@@ -28,13 +28,14 @@ type troubles struct {
 
 type trouble struct {
 	since, latest time.Time // the first and last refusal
+	reason        string    // of the last
 	probed        time.Time
 	over          chan struct{}
 }
 
 // note records a refusal, and returns a hold in step with the trouble's age.
 // So calls that are refused together count as one.
-func (ts *troubles) note(who Holder, longest time.Duration) time.Duration {
+func (ts *troubles) note(who Holder, longest time.Duration, reason string) time.Duration {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	now := time.Now()
@@ -48,7 +49,7 @@ func (ts *troubles) note(who Holder, longest time.Duration) time.Duration {
 		ts.byHolder[who] = t
 		ts.count.Store(int64(len(ts.byHolder)))
 	}
-	t.latest = now
+	t.latest, t.reason = now, reason
 	return min(max(now.Sub(t.since)/2, shortestHold), longest)
 }
 
@@ -69,20 +70,22 @@ func (ts *troubles) clear(who Holder, started time.Time) {
 }
 
 // takeTurn returns when who is in no trouble, or this call is the one to probe.
+// If that takes longer than patience, it fails as a call that is held does.
 func (ts *troubles) takeTurn(ctx context.Context, who Holder, patience time.Duration) error {
 	if ts.count.Load() == 0 {
 		return nil
 	}
 	for deadline := time.Now().Add(patience); ; {
-		over, next := ts.probe(who)
-		if over == nil {
+		t, mayGo := ts.probe(who)
+		if mayGo {
 			return nil
 		}
+		next := t.probed.Add(probeEvery)
 		if next.After(deadline) {
-			return &pipeline.WaitError{Reason: "the API refused earlier calls", For: probeEvery, Shared: true, AtMost: holdAtMost}
+			return &throttle.BusyError{Wait: probeEvery, Held: true, Reason: t.reason}
 		}
 		select {
-		case <-over:
+		case <-t.over:
 		case <-time.After(time.Until(next)):
 		case <-ctx.Done():
 			return ctx.Err()
@@ -90,18 +93,17 @@ func (ts *troubles) takeTurn(ctx context.Context, who Holder, patience time.Dura
 	}
 }
 
-// probe returns nil if a call may go, or else what to wait for.
-func (ts *troubles) probe(who Holder) (over <-chan struct{}, next time.Time) {
+// probe says whether a call may go. If not, it returns a copy of who's trouble.
+func (ts *troubles) probe(who Holder) (_ trouble, mayGo bool) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	t := ts.byHolder[who]
 	if t == nil {
-		return nil, next
+		return trouble{}, true
 	}
-	now := time.Now()
-	if next = t.probed.Add(probeEvery); now.Before(next) {
-		return t.over, next
+	if time.Since(t.probed) < probeEvery {
+		return *t, false
 	}
-	t.probed = now
-	return nil, next
+	t.probed = time.Now()
+	return trouble{}, true
 }
