@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/console"
 	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/internal/ops/telemetry"
@@ -40,7 +41,9 @@ func (a *App) completeAdmin(mux *http.ServeMux) {
 	client := control.NewClient(a.store.Conn())
 	sources := telemetry.Sources{Stats: a.observer.stats, Packs: a.connectors.Packs, Ready: a.Ready}
 	if a.cfg.Roles.Dispatch {
-		sources.Status = client.Status
+		sources.Status = func(ctx context.Context, r api.StatusRequest) (*api.Status, error) {
+			return api.OpStatus.Call(ctx, client, r)
+		}
 	}
 	mux.Handle("GET /metrics", a.observer.metrics.Handler(sources))
 	mux.Handle("/", console.NewHandler(console.Config{Control: client, Packs: a.connectors.Packs, Token: a.ConsoleToken}))

@@ -162,7 +162,7 @@ func (a *App) startRoles(ctx context.Context, folder *packFolder, webhooks net.L
 	if a.cfg.Roles.Dispatch && err == nil {
 		err = a.startDispatch(ctx)
 	} else if err == nil {
-		_, err = a.joinControl(nil)
+		err = a.startResponder(a.newResponder(nil))
 	}
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/leak"
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/testenv"
@@ -46,7 +47,7 @@ func TestProducersEventsCountAsAccepted(t *testing.T) {
 		}
 	}
 	destination.Await(t, 4)
-	status, err := control.NewClient(js.Conn()).Status(t.Context(), control.StatusRequest{})
+	status, err := api.OpStatus.Call(t.Context(), control.NewClient(js.Conn()), api.StatusRequest{})
 	if err != nil || status.Namespaces[0].Accepted.Total != 4 {
 		t.Errorf("got %+v, %v", status, err)
 	}

@@ -3,47 +3,119 @@ package app
 import (
 	"context"
 	"slices"
+	"time"
 
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/erase"
+	"github.com/sluice/sluice/internal/ops/history"
+	"github.com/sluice/sluice/internal/ops/job"
+	"github.com/sluice/sluice/internal/ops/letters"
+	"github.com/sluice/sluice/internal/ops/pause"
+	"github.com/sluice/sluice/internal/ops/peer"
+	"github.com/sluice/sluice/internal/ops/replay"
+	"github.com/sluice/sluice/internal/ops/status"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams"
 )
 
-// joinControl lets the control service see this process. worker is nil unless
-// it dispatches.
-func (a *App) joinControl(worker *pipeline.Worker) (*control.Peer, error) {
-	process := control.Process{
-		Name: a.name, Roles: a.cfg.Roles.names(), Store: a.store, Stats: a.observer.stats, Packs: a.connectors,
-		Log: a.cfg.Log, MissingSecrets: a.missingSecrets, Worker: worker, Version: Version(),
+// indexEvery keeps the index of dead letters so fresh that no request waits long for it.
+const indexEvery = 2 * time.Second
+
+// newResponder returns one that tells how this process is doing. lanes is nil
+// unless it dispatches.
+func (a *App) newResponder(lanes func() []pipeline.LaneStatus) *peer.Responder {
+	responder := peer.NewResponder(a.store.Conn(), a.name)
+	process := &status.Process{
+		Replica: api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
+		Stats:   a.observer.stats, Packs: a.connectors, MissingSecrets: a.missingSecrets, Lanes: lanes,
 	}
-	peer, err := control.Join(process)
-	if err == nil {
-		a.onClose(peer.Close)
-	}
-	return peer, err
+	process.Register(responder)
+	return responder
 }
 
-// startControl serves sluice.ctl.>, and keeps the Worker to the pauses.
-func (a *App) startControl(ctx context.Context, worker *pipeline.Worker) (*control.Service, error) {
-	peer, err := a.joinControl(worker)
-	if err != nil {
-		return nil, err
+func (a *App) startResponder(responder *peer.Responder) error {
+	if err := responder.Start(); err != nil {
+		return err
 	}
-	if err := peer.ApplyPauses(ctx); err != nil {
-		return nil, err
+	a.onClose(responder.Close)
+	return nil
+}
+
+// operations is what the rest of a dispatcher needs of its services.
+type operations struct {
+	held    *peer.Held
+	letters *streams.Letters
+}
+
+// startOperations answers operators, and keeps the Worker to the pauses.
+func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (operations, error) {
+	ops := operations{held: &peer.Held{}, letters: a.store.Letters()}
+	table, responder := &api.Table{}, a.newResponder(worker.Lanes)
+	peers := peer.NewGatherer(a.store.Conn(), a.name, a.store)
+
+	jobs := job.NewService(peers, a.cfg.Log)
+	dead := &letters.Service{Store: a.store, Letters: ops.letters}
+	pauses := &pause.Follower{Read: a.store.Pauses, Apply: worker.SetPauses}
+	jobs.Register(table, responder)
+	for _, service := range []interface{ Register(*api.Table) }{
+		&status.Service{Store: a.store, Peers: peers, Packs: a.connectors, Letters: ops.letters, Jobs: jobs.Running},
+		&history.Service{Store: a.store, Peers: peers, Letters: dead},
+		dead,
+		&replay.Service{
+			Store: a.store, Letters: ops.letters, Select: dead.Select, Jobs: jobs,
+			Packs: a.connectors, Pack: a.installedPack, Routed: worker.Routed,
+		},
+		&erase.Service{Store: a.store, Peers: peers, Letters: dead, Jobs: jobs},
+		&pause.Service{Store: a.store, Peers: peers, Pack: a.installedPack},
+	} {
+		service.Register(table)
 	}
+	for _, part := range []interface{ Register(*peer.Responder) }{
+		&history.Dispatcher{Store: a.store, Held: ops.held, Worker: worker},
+		&erase.Dispatcher{Held: ops.held, Worker: worker},
+		pauses,
+	} {
+		part.Register(responder)
+	}
+
+	if err := pauses.Refresh(ctx); err != nil {
+		return ops, err
+	}
+	if err := a.startResponder(responder); err != nil {
+		return ops, err
+	}
+	a.onClose(jobs.Close)
 	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, refreshEvery, "read the pauses", peer.ApplyPauses)
+		a.store.Loops().Every(ctx, refreshEvery, "read the pauses", pauses.Refresh)
 	})
-	service, err := peer.Serve()
-	if err == nil {
-		a.onClose(service.Close)
+	a.background(func(ctx context.Context) {
+		a.store.Loops().Every(ctx, indexEvery, "index the dead letters", ops.letters.Refresh)
+	})
+	server, err := control.Serve(a.store.Conn(), table)
+	if err != nil {
+		return ops, err
 	}
-	return service, err
+	a.onClose(server.Close)
+	return ops, nil
+}
+
+// installedPack returns a namespace's pack, even if it was applied a moment ago.
+func (a *App) installedPack(ctx context.Context, namespace string) (*pack.Pack, error) {
+	if err := a.connectors.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	for _, p := range a.connectors.Packs() {
+		if p.Namespace == namespace {
+			return p, nil
+		}
+	}
+	return nil, api.NotFound("no pack is installed for namespace %s", namespace)
 }
 
 func (r Roles) names() (names []string) {
-	for name, plays := range map[string]bool{control.RoleIngest: r.Ingest, control.RoleDispatch: r.Dispatch, control.RoleFlowrunner: r.Flowrunner} {
+	for name, plays := range map[string]bool{api.RoleIngest: r.Ingest, api.RoleDispatch: r.Dispatch, api.RoleFlowrunner: r.Flowrunner} {
 		if plays {
 			names = append(names, name)
 		}

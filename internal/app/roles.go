@@ -39,18 +39,18 @@ func (a *App) startDispatch(ctx context.Context) error {
 		Records: a.connectors, Invoker: a.observer.traced(a.invoker(remote)),
 		Observe: a.observer.try, Concurrency: a.cfg.Concurrency,
 	})
-	service, err := a.startControl(ctx, worker)
+	ops, err := a.startOperations(ctx, worker)
 	if err != nil {
 		return err
 	}
-	janitor := streams.JanitorConfig{Namespaces: a.connectors.Namespaces, FreeSpace: a.freeSpace, DeadBytes: service.DeadBytes}
+	janitor := streams.JanitorConfig{Namespaces: a.connectors.Namespaces, FreeSpace: a.freeSpace, DeadBytes: ops.letters.Bytes}
 	a.join(a.store.Dispatchers(a.name), func(ctx context.Context, lease *streams.Lease) error {
 		partition, err := a.store.OpenPartition(ctx, lease)
 		if err != nil {
 			return err
 		}
 		defer partition.Close()
-		defer service.Track(partition)()
+		defer ops.held.Add(partition)()
 		if lease.Unit == 0 {
 			var sweeping sync.WaitGroup
 			defer sweeping.Wait()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,42 +13,46 @@ import (
 	"github.com/willabides/kongplete"
 
 	"github.com/sluice/sluice/internal/app"
-	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/cli/accountcmd"
+	"github.com/sluice/sluice/internal/ops/cli/eventcmd"
+	"github.com/sluice/sluice/internal/ops/cli/packcmd"
+	"github.com/sluice/sluice/internal/ops/cli/servecmd"
+	"github.com/sluice/sluice/internal/ops/cli/statuscmd"
+	"github.com/sluice/sluice/internal/ops/cli/storecmd"
+	"github.com/sluice/sluice/internal/ops/cli/ui"
 )
 
 // commands is the `sluice` program.
 type commands struct {
-	Init    initCommand     `cmd:"" help:"Write a working pack for a vendor."`
-	Send    sendCommand     `cmd:"" help:"Post a signed test webhook."`
-	Pack    packCommand     `cmd:"" help:"Check, try, test and install packs."`
-	Account accountCommands `cmd:"" help:"Add, list and remove customers' accounts."`
-	Up      upCommand       `cmd:"" help:"Run every role in one process, on an embedded NATS server."`
+	Init    packcmd.Init       `cmd:"" help:"Write a working pack for a vendor."`
+	Send    packcmd.Send       `cmd:"" help:"Post a signed test webhook."`
+	Pack    packcmd.Pack       `cmd:"" help:"Check, try, test and install packs."`
+	Account accountcmd.Account `cmd:"" help:"Add, list and remove customers' accounts."`
+	Up      servecmd.Up        `cmd:"" help:"Run every role in one process, on an embedded NATS server."`
 
-	Status statusCommand `cmd:"" group:"Look" help:"Show rates, backlog, dead letters, quotas and replicas."`
-	Doctor doctorCommand `cmd:"" group:"Look" help:"Check the server, replicas, secrets, store and flows."`
-	Tail   tailCommand   `cmd:"" group:"Look" help:"Watch events' outcomes as they happen."`
-	Object objectCommand `cmd:"" group:"Look" help:"Show an object's events, how each ended, and its sync state."`
-	Events eventsCommand `cmd:"" group:"Look" help:"Search the retained events."`
-	Event  eventCommand  `cmd:"" group:"Look" help:"Show one event with its payload."`
+	Status statuscmd.Status `cmd:"" group:"Look" help:"Show rates, backlog, dead letters, quotas and replicas."`
+	Doctor statuscmd.Doctor `cmd:"" group:"Look" help:"Check the server, replicas, secrets, store and flows."`
+	Tail   statuscmd.Tail   `cmd:"" group:"Look" help:"Watch events' outcomes as they happen."`
+	Object eventcmd.Object  `cmd:"" group:"Look" help:"Show an object's events, how each ended, and its sync state."`
+	Events eventcmd.Events  `cmd:"" group:"Look" help:"Search the retained events."`
+	Event  eventcmd.Event   `cmd:"" group:"Look" help:"Show one event with its payload."`
 
-	DLQ     dlqCommands    `cmd:"" group:"Mend" name:"dlq" help:"List, show, replay and discard dead letters."`
-	Replay  replayCommand  `cmd:"" group:"Mend" help:"Run retained or unrouted events again."`
-	Job     jobCommand     `cmd:"" group:"Mend" help:"Follow or cancel a replay, a discard or an erasure."`
-	Pause   pauseCommand   `cmd:"" group:"Mend" help:"Stop the runs of a namespace, flow or account."`
-	Resume  resumeCommand  `cmd:"" group:"Mend" help:"Lift a pause."`
-	Erase   eraseCommand   `cmd:"" group:"Mend" help:"Erase an object's or an account's data."`
-	Backup  backupCommand  `cmd:"" group:"Mend" help:"Write the whole state to a file."`
-	Restore restoreCommand `cmd:"" group:"Mend" help:"Make a store from a backup."`
+	DLQ     eventcmd.DLQ     `cmd:"" group:"Mend" name:"dlq" help:"List, show, replay and discard dead letters."`
+	Replay  eventcmd.Replay  `cmd:"" group:"Mend" help:"Run retained or unrouted events again."`
+	Job     eventcmd.Job     `cmd:"" group:"Mend" help:"Follow or cancel a replay, a discard or an erasure."`
+	Pause   statuscmd.Pause  `cmd:"" group:"Mend" help:"Stop the runs of a namespace, flow or account."`
+	Resume  statuscmd.Resume `cmd:"" group:"Mend" help:"Lift a pause."`
+	Erase   eventcmd.Erase   `cmd:"" group:"Mend" help:"Erase an object's or an account's data."`
+	Backup  storecmd.Backup  `cmd:"" group:"Mend" help:"Write the whole state to a file."`
+	Restore storecmd.Restore `cmd:"" group:"Mend" help:"Make a store from a backup."`
 
 	Completion completionCommand `cmd:"" help:"Print a shell's completion script."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 // A Terminal is where a command reads and writes.
-type Terminal struct {
-	In       io.Reader
-	Out, Err io.Writer
-}
+type Terminal = ui.Terminal
 
 // Exit codes.
 const (
@@ -93,10 +96,10 @@ func Run(ctx context.Context, program string, args []string, term *Terminal) int
 		return exitUsage
 	}
 	if err := command.Run(); err != nil {
-		if !errors.Is(err, errReported) {
+		if !errors.Is(err, ui.ErrReported) {
 			fmt.Fprintf(term.Err, "%s: %v\n", program, err)
 		}
-		if refusal, ok := errors.AsType[*control.Error](err); ok && refusal.Code == control.CodeBadRequest {
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeBadRequest {
 			return exitUsage
 		}
 		return exitFailed
@@ -104,17 +107,14 @@ func Run(ctx context.Context, program string, args []string, term *Terminal) int
 	return 0
 }
 
-// errReported fails a command that has already said why.
-var errReported = errors.New("failed")
-
 func grammarOf(program string) (grammar any, description string) {
 	switch program {
 	case "ingest":
-		return &ingestCommand{}, "Verifies and maps webhooks and producers' messages, and stores them."
+		return &servecmd.Ingest{}, "Verifies and maps webhooks and producers' messages, and stores them."
 	case "dispatch":
-		return &dispatchCommand{}, "Claims stored events, routes them, reads their records and invokes their flows."
+		return &servecmd.Dispatch{}, "Claims stored events, routes them, reads their records and invokes their flows."
 	case "flowrunner":
-		return &flowrunnerCommand{}, "Runs flows for dispatchers."
+		return &servecmd.Flowrunner{}, "Runs flows for dispatchers."
 	}
 	return &commands{}, "Sluice takes vendors' webhooks to your flows, and loses none."
 }

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/pack"
 )
 
@@ -60,7 +60,7 @@ func serve(call func(context.Context, []byte) ([]byte, error)) http.Handler {
 }
 
 func statusOf(err error) int {
-	if refusal, ok := errors.AsType[*control.Error](err); ok {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		if status, _ := strconv.Atoi(refusal.Code); http.StatusText(status) != "" {
 			return status
 		}

@@ -13,7 +13,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/pack"
 )
 
@@ -26,7 +26,7 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Config is what a console works with.
 type Config struct {
-	Control *control.Client
+	Control api.Asker
 	// Packs returns those in force.
 	Packs func() []*pack.Pack
 	Token *Token

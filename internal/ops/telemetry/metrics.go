@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/intake/webhook"
-	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/pack"
@@ -82,7 +82,7 @@ type Sources struct {
 	Packs func() []*pack.Pack
 	Ready func() error
 	// Status is nil in a process that is no dispatcher.
-	Status func(context.Context, control.StatusRequest) (*control.Status, error)
+	Status func(context.Context, api.StatusRequest) (*api.Status, error)
 }
 
 // Handler serves /metrics.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/pipeline"
 )
@@ -107,7 +107,7 @@ func (src collector) Collect(out chan<- prometheus.Metric) {
 	if src.Status != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
 		defer cancel()
-		status, err := src.Status(ctx, control.StatusRequest{})
+		status, err := src.Status(ctx, api.StatusRequest{})
 		if s.add(statusUp, number(err == nil)); err == nil {
 			s.addStatus(status)
 		}
@@ -137,7 +137,7 @@ func (s *scrape) addCounts(counts stats.Snapshot) {
 	}
 }
 
-func (s *scrape) addStatus(status *control.Status) {
+func (s *scrape) addStatus(status *api.Status) {
 	for _, n := range status.Namespaces {
 		s.add(deadLetters, float64(n.Dead), s.namespace(n.Namespace))
 		if !s.installed[n.Namespace] {

@@ -1,0 +1,50 @@
+package erase
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/peer"
+	"github.com/sluice/sluice/pipeline"
+)
+
+var askDiscard = peer.Question[discardOrder, discardReport]{Name: "discard", Dispatchers: true, Within: discardWithin}
+
+// A Dispatcher ends the unfinished work that it holds of what is being erased.
+type Dispatcher struct {
+	Held   *peer.Held
+	Worker *pipeline.Worker
+}
+
+// Register has responder answer for p.
+func (p *Dispatcher) Register(responder *peer.Responder) { askDiscard.Handle(responder, p.discard) }
+
+type discardOrder struct {
+	Target     api.EraseRequest `json:"target"`
+	Partitions []int            `json:"partitions"`
+}
+
+type discardReport struct {
+	Partitions, Discarded int
+}
+
+// discard ends the unfinished work of what is being erased.
+func (p *Dispatcher) discard(ctx context.Context, order discardOrder) (discardReport, error) {
+	partitions := p.Held.Among(order.Partitions)
+	if len(partitions) == 0 {
+		return discardReport{}, nil
+	}
+	var err error
+	for _, partition := range partitions {
+		err = errors.Join(err, partition.AwaitClaims(ctx))
+	}
+	target, key := order.Target, order.Target.Key()
+	r := discardReport{len(partitions), p.Worker.Discard(func(namespace, account string, object pipeline.Digest) bool {
+		return namespace == target.Namespace && account == target.Account && (target.Kind == "" || object == key)
+	})}
+	for _, partition := range partitions {
+		err = errors.Join(err, partition.Flush(ctx))
+	}
+	return r, err
+}

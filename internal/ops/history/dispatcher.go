@@ -1,0 +1,42 @@
+package history
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/ops/peer"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams"
+)
+
+var askInspect = peer.Question[[]pipeline.Digest, []streams.Standing]{Name: "inspect", Dispatchers: true}
+
+// A Dispatcher tells the [Service] of the unfinished work that it holds.
+type Dispatcher struct {
+	Store  *streams.Store
+	Held   *peer.Held
+	Worker *pipeline.Worker
+}
+
+// Register has responder answer for p.
+func (p *Dispatcher) Register(responder *peer.Responder) { askInspect.Handle(responder, p.inspect) }
+
+func (p *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (standings []streams.Standing, _ error) {
+	partitions := p.Held.Among(p.Store.Layout().PartitionsOf(objects...))
+	running := map[runID]bool{}
+	for i := 0; i < len(objects) && len(partitions) > 0; i++ {
+		for _, item := range p.Worker.Unfinished(objects[i]) {
+			running[runID{item.Sequence, item.Branch}] = item.Running
+		}
+	}
+	for _, partition := range partitions {
+		standing, err := partition.Inspect(ctx, objects)
+		if err != nil {
+			continue // it is changing hands, and its events show as unknown
+		}
+		for i, item := range standing.Items {
+			standing.Items[i].Running = running[runID{item.Sequence, item.Branch}]
+		}
+		standings = append(standings, standing)
+	}
+	return standings, nil
+}
