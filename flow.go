@@ -52,7 +52,8 @@ func Func[P, R any](run func(ctx context.Context, in Input[P, R]) error) Flow {
 				return nil, err
 			}
 		}
-		if in.Payload = in.Payloads[len(in.Payloads)-1]; in.HasRecord {
+		in.Payload = in.Payloads[len(in.Payloads)-1]
+		if in.HasRecord {
 			if err := decode("record", inv.Record, &in.Record); err != nil {
 				return nil, err
 			}
@@ -66,7 +67,8 @@ func (f Flow) guarded(log *slog.Logger) pipeline.FlowInvokerFunc {
 	return func(ctx context.Context, inv *pipeline.Invocation) (_ pipeline.Progress, err error) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				log.Error("a flow panicked", "namespace", inv.Namespace, "flow", inv.Flow, "panic", cause, "stack", string(debug.Stack()))
+				log.Error("a flow panicked", "namespace", inv.Namespace, "flow", inv.Flow,
+					"panic", cause, "stack", string(debug.Stack()))
 				err = fmt.Errorf("flow %s panicked: %v", inv.Flow, cause)
 			}
 		}()

@@ -80,8 +80,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	a, err := app.Start(ctx, app.Config{
 		Roles: app.AllRoles, Flows: flows, Packs: cmp.Or(cfg.Packs, app.DefaultPacks),
 		Data: cmp.Or(cfg.Data, app.DefaultData), Secrets: cfg.Secrets,
-		Listen: cmp.Or(cfg.Listen, app.DefaultListen), Admin: cmp.Or(cfg.Admin, app.DefaultAdmin), PublicURL: cfg.PublicURL,
-		NATS: cfg.NATS, NATSListen: cmp.Or(cfg.NATSListen, app.DefaultNATSListen),
+		Listen: cmp.Or(cfg.Listen, app.DefaultListen), Admin: cmp.Or(cfg.Admin, app.DefaultAdmin),
+		PublicURL: cfg.PublicURL, NATS: cfg.NATS, NATSListen: cmp.Or(cfg.NATSListen, app.DefaultNATSListen),
 		Concurrency: cfg.Concurrency, Layout: streams.Layout{Retain: cfg.Retain, MaxStore: cfg.MaxStore},
 		Log: log,
 	})

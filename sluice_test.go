@@ -29,7 +29,8 @@ flows: {sync: {external: true}}
 
 func start(t *testing.T, flow sluice.Flow) *testenv.Sluice {
 	t.Helper()
-	return testenv.Start(t, testenv.Options{Pack: pack, Config: sluice.Config{Flows: map[string]sluice.Flow{"crm.sync": flow}}})
+	config := sluice.Config{Flows: map[string]sluice.Flow{"crm.sync": flow}}
+	return testenv.Start(t, testenv.Options{Pack: pack, Config: config})
 }
 
 func TestFuncSeesExactNumbersAndEveryPayload(t *testing.T) {
@@ -38,14 +39,16 @@ func TestFuncSeesExactNumbersAndEveryPayload(t *testing.T) {
 		inputs <- in
 		return nil
 	}))
-	s.Sender(t, "crm").Send(t, `[{"type":"a","id":9007199254740993,"price":19.10},{"type":"b","id":9007199254740993,"price":20.00}]`)
+	s.Sender(t, "crm").Send(t, `[{"type":"a","id":9007199254740993,"price":19.10},`+
+		`{"type":"b","id":9007199254740993,"price":20.00}]`)
 	var prices []any
 	for len(prices) < 2 {
 		in := <-inputs
 		for _, payload := range in.Payloads {
 			prices = append(prices, payload["price"])
 		}
-		if in.Payload["id"] != json.Number("9007199254740993") || in.Event.SourceID != "9007199254740993" || in.HasRecord {
+		const id = "9007199254740993"
+		if in.Payload["id"] != json.Number(id) || in.Event.SourceID != id || in.HasRecord {
 			t.Errorf("got %+v", in)
 		}
 	}
@@ -72,9 +75,15 @@ func TestFuncSteersItsEventByErrors(t *testing.T) {
 	for i, c := range []struct {
 		do, says string
 		attempts int
-	}{{`"panic"`, "oops", 2}, {`"wait"`, "gave up on wait", 1}, {`7`, "decode payload", 1}, {`"nothing"`, "gave up", 1}} {
+	}{
+		{`"panic"`, "oops", 2},
+		{`"wait"`, "gave up on wait", 1},
+		{`7`, "decode payload", 1},
+		{`"nothing"`, "gave up", 1},
+	} {
 		sender.Send(t, `{"type":"a","id":1,"do":`+c.do+`}`)
-		if letter := s.AwaitDead(t, i+1)[i]; letter.Attempts != c.attempts || !strings.Contains(letter.LastError, c.says) {
+		letter := s.AwaitDead(t, i+1)[i]
+		if letter.Attempts != c.attempts || !strings.Contains(letter.LastError, c.says) {
 			t.Errorf("%s: %d attempts, %q", c.do, letter.Attempts, letter.LastError)
 		}
 	}
@@ -88,7 +97,8 @@ func TestAPanicIsLoggedWithItsPlace(t *testing.T) {
 	}})
 	s.Sender(t, "crm").Send(t, `{"type":"a","id":1}`)
 	s.AwaitDead(t, 1)
-	if s.Close(); !strings.Contains(log.String(), "sluice_test.go:") {
+	s.Close()
+	if !strings.Contains(log.String(), "sluice_test.go:") {
 		t.Errorf("the log is:\n%s", &log)
 	}
 }

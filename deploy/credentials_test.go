@@ -49,14 +49,17 @@ func TestCredentialsFileAndClientCertificate(t *testing.T) {
 	t.Parallel()
 	ctx, s := newSite(t)
 	config, creds := decentralized(t)
-	config += fmt.Sprintf("jetstream {store_dir: $NATS_STORE}\ntls {cert_file: %q, key_file: %q, ca_file: %q, verify: true}\n", s.file("server.crt"), s.file("server.key"), s.file("ca.crt"))
+	config += "jetstream {store_dir: $NATS_STORE}\n"
+	config += fmt.Sprintf("tls {cert_file: %q, key_file: %q, ca_file: %q, verify: true}\n",
+		s.file("server.crt"), s.file("server.key"), s.file("ca.crt"))
 	_, err := s.StartNATSWith(ctx, 1, write(t, s.file("server.conf"), config))
 	must(t, err)
 
 	destination, packs := testenv.NewDestination(t), t.TempDir()
 	write(t, filepath.Join(packs, "crm.yaml"), crmPack)
 	up := func(without ...string) (*fleet.Process, error) {
-		return s.Start(ctx, fleet.Command{Program: "sluice", Args: []string{"up", "--packs", packs, "--max-store", "1GiB"}, Env: append([]string{
+		args := []string{"up", "--packs", packs, "--max-store", "1GiB"}
+		return s.Start(ctx, fleet.Command{Program: "sluice", Args: args, Env: append([]string{
 			"DESTINATION=" + destination.URL, "NATS_CREDS=" + write(t, s.file("user.creds"), creds),
 			"NATS_CA=" + s.file("ca.crt"), "NATS_CERT=" + s.file("server.crt"), "NATS_KEY=" + s.file("server.key"),
 		}, without...)})

@@ -13,7 +13,9 @@ func TestDocsListEveryFlagOfTheRunningPrograms(t *testing.T) {
 	page, err := os.ReadFile("../docs/deployment.md")
 	must(t, err)
 	var help strings.Builder
-	for program, args := range map[string]string{"sluice": "up --help", "ingest": "--help", "dispatch": "--help", "flowrunner": "--help"} {
+	for program, args := range map[string]string{
+		"sluice": "up --help", "ingest": "--help", "dispatch": "--help", "flowrunner": "--help",
+	} {
 		cli.Run(t.Context(), program, strings.Fields(args), &cli.Terminal{Out: &help, Err: &help})
 	}
 	variables := regexp.MustCompile(`\$SLUICE_(\w+)`).FindAllStringSubmatch(help.String(), -1)

@@ -47,7 +47,12 @@ routes:
 flows:
   sync:
     steps:
-      - http: {credential: destination, endpointClass: write, method: POST, path: /sync, json: {payload: "{!payload}", name: "{!record.name}"}}
+      - http:
+          credential: destination
+          endpointClass: write
+          method: POST
+          path: /sync
+          json: {payload: "{!payload}", name: "{!record.name}"}
       - publish: {subject: sluice.in.crm, json: {type: synced, account: acme, id: "{!event.sourceId}"}}
   audit:
     steps:
@@ -74,7 +79,8 @@ func (s *site) operate(ctx context.Context, t *testing.T, input string, args ...
 func (s *site) connect(t *testing.T, user string, options ...nats.Option) *nats.Conn {
 	t.Helper()
 	password := strings.TrimPrefix(s.env(t, user)[1], "NATS_PASSWORD=")
-	nc, err := nats.Connect(s.NATSURL(), append(options, nats.UserInfo(user, password), nats.RootCAs(s.file("ca.crt")))...)
+	options = append(options, nats.UserInfo(user, password), nats.RootCAs(s.file("ca.crt")))
+	nc, err := nats.Connect(s.NATSURL(), options...)
 	must(t, err)
 	t.Cleanup(nc.Close)
 	return nc
@@ -110,7 +116,8 @@ func TestUsersCanDoTheirJobs(t *testing.T) {
 	}))
 	defer vendor.Close()
 	apply := func(env ...string) {
-		must(t, s.Apply(ctx, crmPack, slices.Concat(s.env(t, "operator"), env, []string{"VENDOR=" + vendor.URL, "DESTINATION=" + destination.URL})...))
+		vars := []string{"VENDOR=" + vendor.URL, "DESTINATION=" + destination.URL}
+		must(t, s.Apply(ctx, crmPack, slices.Concat(s.env(t, "operator"), env, vars)...))
 	}
 	apply("SLUICE_MAX_STORE=1GiB")
 	for _, credential := range []string{"vendor", "destination"} {
@@ -134,13 +141,15 @@ func TestUsersCanDoTheirJobs(t *testing.T) {
 		t.Helper()
 		synced++
 		got := destination.Await(t, 2*synced)[2*synced-2]
-		if got.Field("name") != "Ada" || got.Field("payload.padding") != padding || got.Header.Get("Authorization") != "Bearer acme-token" {
+		if got.Field("name") != "Ada" || got.Field("payload.padding") != padding ||
+			got.Header.Get("Authorization") != "Bearer acme-token" {
 			t.Fatalf("the destination got %.200s", got.Body)
 		}
 	}
 
 	t.Log("a producer's event, and a large webhook")
-	_, err := jetStream(t, s.connect(t, "producer", nats.CustomInboxPrefix("_INBOX_producer"))).Publish(ctx, "sluice.in.crm", []byte(changed("")))
+	producer := jetStream(t, s.connect(t, "producer", nats.CustomInboxPrefix("_INBOX_producer")))
+	_, err := producer.Publish(ctx, "sluice.in.crm", []byte(changed("")))
 	must(t, err)
 	awaitSync("")
 	large := strings.Repeat("x", 2<<20)
@@ -158,7 +167,10 @@ func TestUsersCanDoTheirJobs(t *testing.T) {
 	t.Log("paused work outlives the history, and a restart of every role")
 	s.operate(ctx, t, "", "pause", "crm")
 	post(t, roles["ingest"], changed("paused"))
-	for _, look := range []string{"status", "doctor", "events crm", "event 1", "object crm contact 1 --account acme", "dlq list", "account list", "pack list"} {
+	for _, look := range []string{
+		"status", "doctor", "events crm", "event 1", "object crm contact 1 --account acme", "dlq list",
+		"account list", "pack list",
+	} {
 		s.operate(ctx, t, "", strings.Fields(look)...)
 	}
 	backup := filepath.Join(t.TempDir(), "sluice.zip")
@@ -215,11 +227,17 @@ func TestUsersCanDoNoMore(t *testing.T) {
 	)
 	for user, forbidden := range map[string]struct{ publish, subscribe []string }{
 		"producer": {
-			[]string{installPack, deleteEvents, purgeEvents, readEvents, readAccounts, erase, invoke, forgeEvent, forgeOutcome, "sluice.frame"},
+			[]string{
+				installPack, deleteEvents, purgeEvents, readEvents, readAccounts,
+				erase, invoke, forgeEvent, forgeOutcome, "sluice.frame",
+			},
 			[]string{">", "_INBOX.>", "_INBOX_dispatch.>", "sluice.in.>", "sluice.dlq.>", "sluice.flow.>"},
 		},
 		"ingest": {
-			[]string{installPack, deleteEvents, purgeEvents, readEvents, readAccounts, erase, invoke, forgeOutcome, "$KV.SLUICE_STATE.pauses"},
+			[]string{
+				installPack, deleteEvents, purgeEvents, readEvents, readAccounts,
+				erase, invoke, forgeOutcome, "$KV.SLUICE_STATE.pauses",
+			},
 			[]string{"_INBOX.>", "_INBOX_dispatch.>", "sluice.flow.>", "sluice.ctl.>"},
 		},
 		"flowrunner": {
@@ -227,7 +245,10 @@ func TestUsersCanDoNoMore(t *testing.T) {
 			[]string{"_INBOX.>", "_INBOX_dispatch.>", "sluice.run.>", "sluice.event.*"},
 		},
 		"dispatch": {
-			[]string{installPack, deleteEvents, "$JS.API.STREAM.PURGE.KV_SLUICE_PACKS", "$JS.API.STREAM.CREATE.OTHER", "sluice.in.crm"},
+			[]string{
+				installPack, deleteEvents, "$JS.API.STREAM.PURGE.KV_SLUICE_PACKS",
+				"$JS.API.STREAM.CREATE.OTHER", "sluice.in.crm",
+			},
 			[]string{"_INBOX.>", "_INBOX_ingest.>", "sluice.flow.>"},
 		},
 		"operator": {
@@ -238,7 +259,8 @@ func TestUsersCanDoNoMore(t *testing.T) {
 		nc := s.connect(t, user, nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 		wantRefusal := func(action, subject string) {
 			must(t, nc.Flush())
-			if err := nc.LastError(); !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), fmt.Sprintf("%s to %q", action, subject)) {
+			err, refused := nc.LastError(), fmt.Sprintf("%s to %q", action, subject)
+			if !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), refused) {
 				t.Errorf("%s: %s to %s was not refused", user, action, subject)
 			}
 		}

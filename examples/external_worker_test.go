@@ -17,7 +17,8 @@ func startShop(t *testing.T) (s *testenv.Sluice, order func(id, payload string))
 	s = testenv.Start(t, testenv.Options{Pack: readFile(t, "external-worker/pack.yaml")})
 	js := s.JetStream(t)
 	return s, func(id, payload string) {
-		_, err := js.Publish(t.Context(), "sluice.in.shop.order.paid", fmt.Appendf(nil, `{"objectKind":"order","sourceId":%q,"payload":%s}`, id, payload))
+		body := fmt.Appendf(nil, `{"objectKind":"order","sourceId":%q,"payload":%s}`, id, payload)
+		_, err := js.Publish(t.Context(), "sluice.in.shop.order.paid", body)
 		check(t, err)
 	}
 }
@@ -41,7 +42,8 @@ func startWorker(t *testing.T, s *testenv.Sluice, program string, args ...string
 	return func(text string) {
 		t.Helper()
 		for lines.Scan() {
-			if t.Log(lines.Text()); strings.Contains(lines.Text(), text) {
+			t.Log(lines.Text())
+			if strings.Contains(lines.Text(), text) {
 				return
 			}
 		}
@@ -66,12 +68,14 @@ func TestNodeWorker(t *testing.T) {
 
 	due := time.Now().Add(time.Second).Truncate(time.Millisecond)
 	order("3", fmt.Sprintf(`{"address":"Pune","notBefore":%q}`, due.Format(time.RFC3339Nano)))
-	if await("shipped order 3 to Pune"); time.Now().Before(due) {
+	await("shipped order 3 to Pune")
+	if time.Now().Before(due) {
 		t.Error("order 3 was shipped early")
 	}
 
 	order("4", `{}`)
-	if letter := s.AwaitDead(t, 1)[0]; letter.Envelope.SourceID != "4" || letter.LastError != "the order has no address" {
+	letter := s.AwaitDead(t, 1)[0]
+	if letter.Envelope.SourceID != "4" || letter.LastError != "the order has no address" {
 		t.Errorf("got the dead letter %+v", letter)
 	}
 	await("shipped order 2 to Lima (")

@@ -34,7 +34,8 @@ func (h *hubSpot) put(portal, id string, c contact) {
 
 func (h *hubSpot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct{ Inputs []struct{ ID string } }
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil || r.URL.Path != "/crm/v3/objects/contacts/batch/read" {
+	err := json.NewDecoder(r.Body).Decode(&request)
+	if err != nil || r.URL.Path != "/crm/v3/objects/contacts/batch/read" {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
@@ -72,7 +73,8 @@ func testMirror(t *testing.T, pack, driver, address string) {
 	})
 	for _, portal := range []string{"100", "200"} {
 		term := &cli.Terminal{In: strings.NewReader("HUBSPOT_TOKEN=token-" + portal), Out: t.Output(), Err: t.Output()}
-		if code := cli.Run(t.Context(), "sluice", []string{"account", "add", "hubspot", portal, "--data", s.Config.Data}, term); code != 0 {
+		args := []string{"account", "add", "hubspot", portal, "--data", s.Config.Data}
+		if code := cli.Run(t.Context(), "sluice", args, term); code != 0 {
 			t.Fatalf("account add exited with %d", code)
 		}
 	}
@@ -113,9 +115,11 @@ func testMirror(t *testing.T, pack, driver, address string) {
 	for _, id := range []string{"1", "2", "3"} {
 		api.put("100", id, survivor)
 	}
-	send(`"subscriptionType":"contact.propertyChange","portalId":200,"objectId":9007199254740993,"propertyName":"email"`,
+	send(`"subscriptionType":"contact.propertyChange","portalId":200,"objectId":9007199254740993,`+
+		`"propertyName":"email"`,
 		`"subscriptionType":"contact.deletion","portalId":200,"objectId":1`,
-		`"subscriptionType":"contact.merge","portalId":100,"objectId":1,"primaryObjectId":1,"mergedObjectIds":[2],"newObjectId":3`,
+		`"subscriptionType":"contact.merge","portalId":100,"objectId":1,"primaryObjectId":1,`+
+			`"mergedObjectIds":[2],"newObjectId":3`,
 		`"subscriptionType":"contact.propertyChange","portalId":100,"objectId":2,"propertyName":"email"`)
 	expect("100/3 ann; 200/9007199254740993 diana; ")
 	s.AwaitDead(t, 0)
@@ -124,7 +128,8 @@ func testMirror(t *testing.T, pack, driver, address string) {
 // table returns the mirror's rows, or the error while there is no table yet.
 func table(t *testing.T, db *sql.DB) string {
 	t.Helper()
-	rows, err := db.QueryContext(t.Context(), `select portal || '/' || id || ' ' || email || '; ' from contacts order by portal, id`)
+	rows, err := db.QueryContext(t.Context(),
+		`select portal || '/' || id || ' ' || email || '; ' from contacts order by portal, id`)
 	if err != nil {
 		return err.Error()
 	}

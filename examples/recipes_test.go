@@ -20,7 +20,7 @@ envelope:
   rules: [{match: "*", objectKind: contact, sourceId: .id}]
 `
 
-func TestFieldCase14_AnEchoCausesNoFurtherWrite(t *testing.T) {
+func TestAnEchoCausesNoFurtherWrite(t *testing.T) {
 	for name, when := range map[string]string{
 		"by origin":          `payload.changedBy != "sluice"`,
 		"by unchanged value": `payload.email != lower(payload.email)`,
@@ -39,7 +39,8 @@ flows:
 				if d.Path != "/write" {
 					return http.StatusOK
 				}
-				return webhooks.Post(t, fmt.Sprintf(`{"type":"contact.changed","id":1,"changedBy":"sluice","email":%q}`, d.Field("email")))
+				const echo = `{"type":"contact.changed","id":1,"changedBy":"sluice","email":%q}`
+				return webhooks.Post(t, fmt.Sprintf(echo, d.Field("email")))
 			})
 
 			webhooks.Send(t, `{"type":"contact.changed","id":1,"changedBy":"ann","email":"Ann@Example.com"}`)
@@ -58,7 +59,8 @@ func TestAFinishedStepIsNotRepeatedAfterARestartOrAReplay(t *testing.T) {
 	var status atomic.Int32
 	status.Store(http.StatusServiceUnavailable)
 	billing.Answer(func(testenv.Delivery) int { return int(status.Load()) })
-	s := testenv.Start(t, testenv.Options{Pack: crmPack + strings.NewReplacer("CHAT", chat.URL, "BILLING", billing.URL).Replace(`
+	urls := strings.NewReplacer("CHAT", chat.URL, "BILLING", billing.URL)
+	s := testenv.Start(t, testenv.Options{Pack: crmPack + urls.Replace(`
 routes: [{match: "*", flow: f, retry: {backoff: 200ms, maxBackoff: 200ms}}]
 flows:
   f:

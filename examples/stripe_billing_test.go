@@ -17,15 +17,18 @@ func startStripeBilling(t *testing.T) (stripe *testenv.Sender, billing, chat *te
 	t.Helper()
 	billing, chat = testenv.NewDestination(t), testenv.NewDestination(t)
 	t.Setenv("BILLING_URL", billing.URL)
-	s := testenv.Start(t, testenv.Options{Pack: readFile(t, "stripe-billing/pack.yaml"), SecretValues: map[string]string{
-		"STRIPE_WEBHOOK_SECRET": "whsec_test", "BILLING_SIGNING_KEY": billingKey, "CHAT_HOOK_URL": chat.URL + "/hooks/T0/abc",
+	pack := readFile(t, "stripe-billing/pack.yaml")
+	s := testenv.Start(t, testenv.Options{Pack: pack, SecretValues: map[string]string{
+		"STRIPE_WEBHOOK_SECRET": "whsec_test", "BILLING_SIGNING_KEY": billingKey,
+		"CHAT_HOOK_URL": chat.URL + "/hooks/T0/abc",
 	}})
 	return s.Sender(t, "stripe"), billing, chat
 }
 
 func invoiceEvent(id, kind string) string {
 	return fmt.Sprintf(`{"id":%q,"type":%q,"created":1800000000,"data":{"object":
-		{"id":"in_1","object":"invoice","number":"A-7","customer":"cus_1","status":"open","currency":"eur","amount_due":1910}}}`, id, kind)
+		{"id":"in_1","object":"invoice","number":"A-7","customer":"cus_1",
+		"status":"open","currency":"eur","amount_due":1910}}}`, id, kind)
 }
 
 func TestStripeBilling(t *testing.T) {
@@ -37,18 +40,20 @@ func TestStripeBilling(t *testing.T) {
 	check(t, err)
 	reports := billing.Await(t, 2)
 	for i, kind := range []string{"invoice.finalized", "invoice.payment_failed"} {
-		want := `{"kind":"` + kind + `","at":"2027-01-15T08:00:00Z","invoice":{"customer":"cus_1","status":"open","currency":"eur","amount_due":1910}}`
+		want := `{"kind":"` + kind + `","at":"2027-01-15T08:00:00Z",` +
+			`"invoice":{"customer":"cus_1","status":"open","currency":"eur","amount_due":1910}}`
 		if got := reports[i]; got.Path != "/invoices/in_1/events" || got.Body != want {
 			t.Errorf("billing got %s %s", got.Path, got.Body)
 		}
 		check(t, receiver.Verify([]byte(reports[i].Body), reports[i].Header))
 	}
-	if got := chat.Await(t, 1); len(got) != 1 || got[0].Path != "/hooks/T0/abc" || got[0].Field("text") != "Payment of invoice A-7 failed." {
+	got := chat.Await(t, 1)
+	if len(got) != 1 || got[0].Path != "/hooks/T0/abc" || got[0].Field("text") != "Payment of invoice A-7 failed." {
 		t.Errorf("chat got %v", got)
 	}
 }
 
-func TestFieldCase22_FanOutDoesNotRepeatSuccesses(t *testing.T) {
+func TestFanOutDoesNotRepeatSuccesses(t *testing.T) {
 	stripe, billing, chat := startStripeBilling(t)
 	var calls atomic.Int32
 	billing.Answer(func(testenv.Delivery) int {

@@ -60,7 +60,8 @@ func NewDestination(t testing.TB) *Destination {
 func (d *Destination) Answer(status func(Delivery) int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.answer = status; status == nil {
+	d.answer = status
+	if status == nil {
 		d.answer = func(Delivery) int { return http.StatusOK }
 	}
 }
@@ -79,7 +80,8 @@ func (d *Destination) serve(w http.ResponseWriter, r *http.Request) {
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.attempts = append(d.attempts, delivery); delivery.Status/100 == 2 {
+	d.attempts = append(d.attempts, delivery)
+	if delivery.Status/100 == 2 {
 		d.accepted = append(d.accepted, delivery)
 	}
 	close(d.changed)

@@ -33,7 +33,7 @@ func Cluster(t testing.TB) []*NATSServer {
 	for i := range servers {
 		options := serverOptions(t)
 		options.ServerName = fmt.Sprint("nats-", i)
-		options.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: freePort(t)}
+		options.Cluster = server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: reservePort(t)}
 		routes = append(routes, &url.URL{Scheme: "nats", Host: fmt.Sprint("127.0.0.1:", options.Cluster.Port)})
 		servers[i] = &NATSServer{options: options}
 	}
@@ -55,7 +55,7 @@ func Cluster(t testing.TB) []*NATSServer {
 
 func serverOptions(t testing.TB) *server.Options {
 	return &server.Options{
-		Host: "127.0.0.1", Port: freePort(t), NoSigs: true, NoLog: true,
+		Host: "127.0.0.1", Port: reservePort(t), NoSigs: true, NoLog: true,
 		JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1 << 40, JetStreamMaxMemory: 1 << 30,
 	}
 }
@@ -64,7 +64,8 @@ func serverOptions(t testing.TB) *server.Options {
 func (s *NATSServer) Start(t testing.TB) {
 	t.Helper()
 	var err error
-	if s.server, err = server.NewServer(s.options.Clone()); err != nil {
+	s.server, err = server.NewServer(s.options.Clone())
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.server.Start()

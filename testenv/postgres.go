@@ -28,11 +28,12 @@ type PostgresServer struct {
 // skips the test if there are none.
 func Postgres(t testing.TB) *PostgresServer {
 	t.Helper()
-	s := &PostgresServer{programs: postgresPrograms(t), port: freePort(t)}
-	var err error
-	if s.dir, err = os.MkdirTemp("", "postgres"); err != nil { //nolint:usetesting // another user could not reach t.TempDir
+	programs := postgresPrograms(t)
+	dir, err := os.MkdirTemp("", "postgres") //nolint:usetesting // another user could not reach t.TempDir
+	if err != nil {
 		t.Fatal(err)
 	}
+	s := &PostgresServer{programs: programs, dir: dir, port: reservePort(t)}
 	t.Cleanup(func() {
 		s.Stop()
 		if err := os.RemoveAll(s.dir); err != nil {
@@ -78,7 +79,8 @@ func giveToNobody(t testing.TB, dir string) *syscall.Credential {
 }
 
 func (s *PostgresServer) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(s.programs, program), append(args, "-D", s.dir)...) //nolint:gosec,noctx // Stop ends it
+	path := filepath.Join(s.programs, program)
+	cmd := exec.Command(path, append(args, "-D", s.dir)...) //nolint:gosec,noctx // Stop ends it
 	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.owner}
 	return cmd
 }

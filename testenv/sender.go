@@ -59,7 +59,10 @@ func (s *Sender) Send(t testing.TB, body string) {
 func (s *Sender) Post(t testing.TB, body string) int {
 	t.Helper()
 	url := s.sluice.WebhookURL(s.namespace)
-	draft := &signature.Draft{Method: http.MethodPost, URL: url, Header: http.Header{"Content-Type": {"application/json"}}, Body: []byte(body)}
+	draft := &signature.Draft{
+		Method: http.MethodPost, URL: url,
+		Header: http.Header{"Content-Type": {"application/json"}}, Body: []byte(body),
+	}
 	if public := s.sluice.Config.PublicURL; public != "" {
 		draft.URL = strings.TrimSuffix(public, "/") + "/hooks/" + s.namespace
 	}

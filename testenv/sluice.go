@@ -43,9 +43,15 @@ func Start(t testing.TB, options Options) *Sluice {
 	t.Helper()
 	const anyPort = "127.0.0.1:0"
 	cfg := options.Config
-	cfg.Packs, cfg.Data, cfg.Secrets = cmp.Or(cfg.Packs, t.TempDir()), cmp.Or(cfg.Data, t.TempDir()), cmp.Or(cfg.Secrets, t.TempDir())
-	cfg.Listen, cfg.Admin, cfg.NATSListen = cmp.Or(cfg.Listen, anyPort), cmp.Or(cfg.Admin, anyPort), cmp.Or(cfg.NATSListen, anyPort)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})))
+	for _, folder := range []*string{&cfg.Packs, &cfg.Data, &cfg.Secrets} {
+		*folder = cmp.Or(*folder, t.TempDir())
+	}
+	for _, address := range []*string{&cfg.Listen, &cfg.Admin, &cfg.NATSListen} {
+		*address = cmp.Or(*address, anyPort)
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	}
 	s := &Sluice{Config: cfg, given: options.Config}
 	if options.Pack != "" {
 		s.WritePack(t, options.Pack)
@@ -86,7 +92,8 @@ func (s *Sluice) WritePack(t testing.TB, yaml string) {
 func (s *Sluice) WriteSecret(t testing.TB, name, value string) {
 	t.Helper()
 	if s.given.Secrets != "" {
-		t.Fatalf("secret %s would be written into %s: give Options.SecretValues or Config.Secrets, not both", name, s.given.Secrets)
+		t.Fatalf("secret %s would be written into %s: give Options.SecretValues or Config.Secrets, not both",
+			name, s.given.Secrets)
 	}
 	if exported := os.Getenv(name); exported != "" && exported != value {
 		t.Fatalf("the environment variable %s would override the test's secret: unset it", name)

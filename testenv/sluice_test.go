@@ -22,7 +22,12 @@ envelope:
   rules: {match: "*", objectKind: contact, sourceId: .id}
 credentials: {api: {baseUrl: %q, bearer: CRM_TOKEN}}
 reads:
-  contact: {credential: api, http: {path: /contacts/batch, json: {ids: "{!ids}"}}, maxIds: 10, records: .results, recordId: .id}
+  contact:
+    credential: api
+    http: {path: /contacts/batch, json: {ids: "{!ids}"}}
+    maxIds: 10
+    records: .results
+    recordId: .id
 routes: {match: "*", flow: mirror}
 flows: {mirror: {steps: {http: {url: %q, json: "{!record}"}}}}
 `
@@ -37,7 +42,8 @@ func TestASignedWebhookBringsTheVendorsRecordToTheDestination(t *testing.T) {
 	vendor.Edit("acme", "42")
 	vendor.Edit("acme", "42")
 	s.Sender(t, "crm").Send(t, `{"type":"changed","id":42}`)
-	if got := mirror.Await(t, 1)[0]; got.Field("version") != "2" || vendor.Calls("acme") != 1 || vendor.Throttled("acme") != 0 {
+	got := mirror.Await(t, 1)[0]
+	if got.Field("version") != "2" || vendor.Calls("acme") != 1 || vendor.Throttled("acme") != 0 {
 		t.Errorf("got %s after %d calls", got.Body, vendor.Calls("acme"))
 	}
 }

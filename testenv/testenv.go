@@ -4,9 +4,10 @@
 package testenv
 
 import (
-	"net"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/rig/port"
 )
 
 // patience bounds every wait, so that a test fails where it would hang.
@@ -22,12 +23,14 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-func freePort(t testing.TB) int {
+// reservePort returns a port that is the test's until it ends, also while its
+// server is stopped.
+func reservePort(t testing.TB) int {
 	t.Helper()
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	reserved, err := port.Reserve()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer l.Close()
-	return int(l.Addr().(*net.TCPAddr).AddrPort().Port())
+	t.Cleanup(reserved.Release)
+	return reserved.Number
 }

@@ -23,7 +23,7 @@ func answering(status int) func(testenv.Delivery) int {
 	return func(testenv.Delivery) int { return status }
 }
 
-func TestFieldCase7_RepeatsAreDroppedAcrossRestarts(t *testing.T) {
+func TestRepeatsAreDroppedAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	w := start(t, "", testenv.Options{})
 	var items, ids []string
@@ -49,7 +49,10 @@ func TestEventIDsAreScopedByAccountAndKind(t *testing.T) {
 	w := start(t, "", testenv.Options{})
 	const event = `{"eventId":1,"type":"%s","objectId":1,"portal":%d}`
 	const noID = `{"type":"contact.changed","objectId":1}`
-	w.sender.Send(t, array(fmt.Sprintf(event, "contact.a", 1), fmt.Sprintf(event, "contact.b", 1), fmt.Sprintf(event, "contact.a", 2), noID, noID))
+	w.sender.Send(t, array(
+		fmt.Sprintf(event, "contact.a", 1), fmt.Sprintf(event, "contact.b", 1), fmt.Sprintf(event, "contact.a", 2),
+		noID, noID,
+	))
 	keys := map[string]bool{}
 	for _, d := range w.Await(t, 5) {
 		keys[d.Header.Get("Idempotency-Key")] = true
@@ -59,7 +62,7 @@ func TestEventIDsAreScopedByAccountAndKind(t *testing.T) {
 	}
 }
 
-func TestFieldCase9_AProducerFillsTheGapsAndOnlyThose(t *testing.T) {
+func TestAProducerFillsTheGapsAndOnlyThose(t *testing.T) {
 	t.Parallel()
 	w := start(t, "", testenv.Options{})
 	js := w.JetStream(t)
@@ -71,7 +74,8 @@ func TestFieldCase9_AProducerFillsTheGapsAndOnlyThose(t *testing.T) {
 	}
 	for _, id := range []string{"E", "E", "F"} {
 		must(js.Publish(t.Context(), "sluice.in.crm.contact.changed",
-			fmt.Appendf(nil, `{"objectKind":"contact","sourceId":"1","payload":{"eventId":%q}}`, id), jetstream.WithMsgID(id)))
+			fmt.Appendf(nil, `{"objectKind":"contact","sourceId":"1","payload":{"eventId":%q}}`, id),
+			jetstream.WithMsgID(id)))
 	}
 	wantEvents(t, w.Await(t, 6), "A", "C", "B", "D", "E", "F")
 }
@@ -85,7 +89,8 @@ func TestAMessageIDBelongsToItsNamespace(t *testing.T) {
 		var published []jetstream.PubAckFuture
 		for _, namespace := range []string{"audit", "crm", "billing", "crm"} {
 			body := fmt.Appendf(nil, `{"objectKind":"contact","sourceId":"1","payload":{"eventId":%d}}`, round)
-			published = append(published, must(js.PublishAsync("sluice.in."+namespace+".contact.changed", body, jetstream.WithMsgID(fmt.Sprint(round)))))
+			subject, id := "sluice.in."+namespace+".contact.changed", jetstream.WithMsgID(fmt.Sprint(round))
+			published = append(published, must(js.PublishAsync(subject, body, id)))
 		}
 		for _, p := range published {
 			select {
@@ -126,7 +131,7 @@ func TestWhatAProducerGetsWrongIsADeadLetter(t *testing.T) {
 	}
 }
 
-func TestFieldCase25_ARunThatOutlastsAckWaitRunsOnce(t *testing.T) {
+func TestARunThatOutlastsAckWaitRunsOnce(t *testing.T) {
 	t.Parallel()
 	w := start(t, "", testenv.Options{})
 	w.sender.Send(t, change("first", 1))
@@ -138,7 +143,8 @@ func TestFieldCase25_ARunThatOutlastsAckWaitRunsOnce(t *testing.T) {
 	}
 	var began atomic.Int32
 	w.Answer(func(d testenv.Delivery) int {
-		if began.Add(1); d.Field("eventId") == "slow" {
+		began.Add(1)
+		if d.Field("eventId") == "slow" {
 			time.Sleep(ackWait + 2*time.Second) // the run's length is the point
 		}
 		return http.StatusOK
@@ -170,7 +176,7 @@ func TestWaitingWorkSurvivesARestartWithItsAttempts(t *testing.T) {
 	}
 }
 
-func TestFieldCase6_LargeBodiesWaitDieAndAreReplayedWhole(t *testing.T) {
+func TestLargeBodiesWaitDieAndAreReplayedWhole(t *testing.T) {
 	t.Parallel()
 	// A stock server, with its 1 MiB limit on messages.
 	w := start(t, "attempts: 2, backoff: 1s", testenv.Options{Config: sluice.Config{NATS: testenv.NATS(t).URL()}})
@@ -194,7 +200,7 @@ func TestFieldCase6_LargeBodiesWaitDieAndAreReplayedWhole(t *testing.T) {
 	w.AwaitDead(t, 0)
 }
 
-func TestFieldCase10_WithRecordsTheOldStateNeverWins(t *testing.T) {
+func TestWithRecordsTheOldStateNeverWins(t *testing.T) {
 	t.Parallel()
 	var version atomic.Int32
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -225,7 +231,7 @@ flows: {sync: {steps: [{http: {method: PUT, url: %q, json: "{!record}"}}]}}
 	}
 }
 
-func TestFieldCase5_NumbersKeepTheirDigitsThroughEveryStage(t *testing.T) {
+func TestNumbersKeepTheirDigitsThroughEveryStage(t *testing.T) {
 	t.Parallel()
 	api := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, `[{"id":9007199254740992,"price":1.0},{"id":9007199254740993,"price":2.50}]`)
@@ -238,13 +244,19 @@ routes: [{match: "*", flow: sync, coalesce: 500ms}]
 flows:
   sync:
     steps:
-      - http: {method: PUT, url: %q, json: ["{!record}", "{!map(payloads, .paid)}", "{!payload.objectId == 9007199254740993}"]}
+      - http:
+          method: PUT
+          url: %q
+          json: ["{!record}", "{!map(payloads, .paid)}", "{!payload.objectId == 9007199254740993}"]
 `, api.URL, crm.URL)})
 
 	const event = `{"eventId":%d,"type":"contact.changed","objectId":%d,"paid":%s}`
 	const even, odd int64 = 1 << 53, 1<<53 + 1
 	crm.Answer(answering(http.StatusUnprocessableEntity))
-	w.sender.Send(t, array(fmt.Sprintf(event, even, odd, "19.10"), fmt.Sprintf(event, odd, odd, "1e3"), fmt.Sprintf(event, 1, even, "0.10")))
+	w.sender.Send(t, array(
+		fmt.Sprintf(event, even, odd, "19.10"), fmt.Sprintf(event, odd, odd, "1e3"),
+		fmt.Sprintf(event, 1, even, "0.10"),
+	))
 	w.AwaitDead(t, 2)
 	crm.Answer(nil)
 	w.Control(t, "dlq.replay", `{"namespace":"crm"}`)
@@ -252,8 +264,12 @@ flows:
 	for _, d := range crm.Await(t, 2) {
 		got = append(got, d.Body)
 	}
-	want := []string{`[{"id":9007199254740992,"price":1.0},[0.10],false]`, `[{"id":9007199254740993,"price":2.50},[19.10,1e3],true]`}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	want := []string{
+		`[{"id":9007199254740992,"price":1.0},[0.10],false]`,
+		`[{"id":9007199254740993,"price":2.50},[19.10,1e3],true]`,
+	}
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("got %s", got)
 	}
 }
@@ -288,14 +304,19 @@ func TestPackFolderIsFollowed(t *testing.T) {
 	w.Await(t, 1)
 
 	second := filepath.Join(w.Config.Packs, "second.yml")
-	if err := os.WriteFile(second, []byte(strings.Replace(forward(w.URL, ""), "crm", "second", 1)), 0o600); err != nil {
+	secondPack := strings.Replace(forward(w.URL, ""), "crm", "second", 1)
+	if err := os.WriteFile(second, []byte(secondPack), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	w.WritePack(t, forward(w.URL+"/new", ""))
 	other := w.Sender(t, "second")
-	testenv.Eventually(t, "a second connector works", func() bool { return other.Post(t, change("second", 1)) == http.StatusOK })
+	testenv.Eventually(t, "a second connector works", func() bool {
+		return other.Post(t, change("second", 1)) == http.StatusOK
+	})
 	w.Await(t, 2)
-	testenv.Eventually(t, "the edit is in force", func() bool { return strings.Count(log.String(), `"pack in force" namespace=crm`) == 2 })
+	testenv.Eventually(t, "the edit is in force", func() bool {
+		return strings.Count(log.String(), `"pack in force" namespace=crm`) == 2
+	})
 	w.sender.Send(t, change("new pack", 1))
 	if got := w.Await(t, 3)[2].Path; got != "/new/1" {
 		t.Errorf("went to %s", got)

@@ -29,7 +29,8 @@ func smallDisk(t *testing.T, size int) string {
 }
 
 func padded(eventID, size int) string {
-	return fmt.Sprintf(`{"eventId":%d,"type":"contact.changed","objectId":1,"text":%q}`, eventID, strings.Repeat("x", size))
+	return fmt.Sprintf(`{"eventId":%d,"type":"contact.changed","objectId":1,"text":%q}`,
+		eventID, strings.Repeat("x", size))
 }
 
 func TestFullDiskGives503AndThenRecovers(t *testing.T) {
@@ -57,7 +58,9 @@ func TestFullDiskGives503AndThenRecovers(t *testing.T) {
 	if err := os.Remove(ballast.Name()); err != nil {
 		t.Fatal(err)
 	}
-	testenv.Eventually(t, "the resend is accepted", func() bool { return w.sender.Post(t, padded(next, 10)) == http.StatusOK })
+	testenv.Eventually(t, "the resend is accepted", func() bool {
+		return w.sender.Post(t, padded(next, 10)) == http.StatusOK
+	})
 	testenv.Eventually(t, "every accepted event has arrived", func() bool {
 		arrived := map[string]bool{}
 		for _, d := range w.Await(t, 1) {
@@ -77,5 +80,7 @@ func TestHistoryGivesWayOnADiskSmallerThanTheStore(t *testing.T) {
 		w.sender.Send(t, padded(n, eventSize))
 		w.Await(t, n+1)
 	}
-	testenv.Eventually(t, "history is trimmed", func() bool { return must(events.Info(t.Context())).State.FirstSeq > 1 })
+	testenv.Eventually(t, "history is trimmed", func() bool {
+		return must(events.Info(t.Context())).State.FirstSeq > 1
+	})
 }

@@ -55,10 +55,12 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 }
 
 func TestTheDomainKnowsNoNATSAndNoSQL(t *testing.T) {
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{range .Imports}}{{$.ImportPath}} imports {{.}}{{"\n"}}{{end}}`, "./pipeline/...")
+	const eachImport = `{{range .Imports}}{{$.ImportPath}} imports {{.}}{{"\n"}}{{end}}`
+	list := exec.CommandContext(t.Context(), "go", "list", "-f", eachImport, "./pipeline/...")
 	list.Dir = root
 	imports := string(must(list.Output()))
-	if found := regexp.MustCompile(`.* imports .*(nats|sql|pgx|/streams|/routecache|/internal/app).*`).FindAllString(imports, -1); found != nil || imports == "" {
+	forbidden := regexp.MustCompile(`.* imports .*(nats|sql|pgx|/streams|/routecache|/internal/app).*`)
+	if found := forbidden.FindAllString(imports, -1); found != nil || imports == "" {
 		t.Error(strings.Join(found, "\n"))
 	}
 }

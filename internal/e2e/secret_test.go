@@ -21,12 +21,16 @@ import (
 // send them back.
 func TestSecretsReachNoLogMetricTraceLetterStreamOrPage(t *testing.T) {
 	var traces, log logBuffer
-	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { must(io.Copy(&traces, r.Body)) }))
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		must(io.Copy(&traces, r.Body))
+	}))
 	t.Cleanup(collector.Close)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
 	echo := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
-		status := map[string]int{"/fine": http.StatusOK, "/token": http.StatusOK, "/flaky": http.StatusBadGateway}[r.URL.Path]
+		status := map[string]int{
+			"/fine": http.StatusOK, "/token": http.StatusOK, "/flaky": http.StatusBadGateway,
+		}[r.URL.Path]
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(cmp.Or(status, http.StatusBadRequest))
 		if r.URL.Path == "/token" {
@@ -38,7 +42,8 @@ func TestSecretsReachNoLogMetricTraceLetterStreamOrPage(t *testing.T) {
 	t.Cleanup(echo.Close)
 	for name, value := range map[string]string{
 		"BEARER": "planted-bearer", "KEY": "planted-key", "USER": "someone", "PASSWORD": "planted-password",
-		"DATABASE": "postgres://someone:planted-dsn@127.0.0.1:1/none", console.TokenSecret: "planted-console-token-of-some-length",
+		"DATABASE":          "postgres://someone:planted-dsn@127.0.0.1:1/none",
+		console.TokenSecret: "planted-console-token-of-some-length",
 	} {
 		t.Setenv(name, value)
 	}
@@ -50,7 +55,10 @@ credentials:
   oauth: {baseUrl: %[1]q, oauth2: {tokenUrl: "%[1]s/token", clientId: USER, clientSecret: PASSWORD}}
 databases: {main: {postgres: DATABASE}}
 routes:
-  - {match: "*", flow: bearer, retry: {attempts: 1}, also: [{flow: header}, {flow: basic}, {flow: oauth}, {flow: sql, retry: {attempts: 1}}]}
+  - match: "*"
+    flow: bearer
+    retry: {attempts: 1}
+    also: [{flow: header}, {flow: basic}, {flow: oauth}, {flow: sql, retry: {attempts: 1}}]
 flows:
   bearer:
     steps:
@@ -84,9 +92,12 @@ flows:
 		}
 		return text
 	}
-	places := map[string]string{"metrics": admin(http.MethodGet, "/metrics", ""), "page": admin(http.MethodGet, "/", "")}
+	places := map[string]string{
+		"metrics": admin(http.MethodGet, "/metrics", ""), "page": admin(http.MethodGet, "/", ""),
+	}
 	for operation, body := range map[string]string{
-		"status": "{}", "doctor": "{}", "packs": "{}", "dlq.list": "{}", "object": `{"namespace":"crm","objectKind":"contact","sourceId":"1"}`,
+		"status": "{}", "doctor": "{}", "packs": "{}", "dlq.list": "{}",
+		"object": `{"namespace":"crm","objectKind":"contact","sourceId":"1"}`,
 	} {
 		places[operation] = admin(http.MethodPost, "/api/"+operation, body)
 	}
@@ -117,7 +128,8 @@ func TestATokenInThePayloadIsNotStored(t *testing.T) {
 	t.Parallel()
 	d := testenv.NewDestination(t)
 	w := start(t, "", testenv.Options{Pack: strings.Replace(forward(d.URL, ""),
-		`algorithm: hmac-sha256, secret: CRM_SECRET, from: "header:X-Signature", encoding: hex`, "algorithm: token, secret: CRM_SECRET, from: .state", 1)})
+		`algorithm: hmac-sha256, secret: CRM_SECRET, from: "header:X-Signature", encoding: hex`,
+		"algorithm: token, secret: CRM_SECRET, from: .state", 1)})
 	w.sender.Send(t, change(1, 1))
 	if got := d.Await(t, 1)[0]; got.Field("state") != "[redacted]" {
 		t.Errorf("got %s", got.Body)

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/ops/cli"
+	"github.com/sluice/sluice/internal/rig/port"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -17,8 +17,8 @@ func TestWhatStopsAStartIsSaidInOneLine(t *testing.T) {
 	t.Parallel()
 	running := start(t, "", testenv.Options{})
 	taken := must(url.Parse(running.AdminURL())).Host
-	closed := must(net.Listen("tcp", "127.0.0.1:0"))
-	closed.Close()
+	closed := must(port.Reserve())
+	defer closed.Release()
 	broken := t.TempDir()
 	if err := os.WriteFile(filepath.Join(broken, "crm.yaml"), []byte(intake+"routs: []\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -28,7 +28,7 @@ func TestWhatStopsAStartIsSaidInOneLine(t *testing.T) {
 		{"--admin", taken, "--admin"},
 		{"--nats-listen", taken, "--nats-listen"},
 		{"--data", running.Config.Data, "another process"},
-		{"--nats", "nats://user:planted@" + closed.Addr().String(), closed.Addr().String()},
+		{"--nats", "nats://user:planted@" + closed.Address(), closed.Address()},
 		{"--nats", "nats://user:plan ted%@host", "NATS URL"},
 		{"--packs", broken, "crm.yaml:10"},
 		{"--packs", filepath.Join(broken, "missing"), "missing"},
@@ -41,7 +41,9 @@ func TestWhatStopsAStartIsSaidInOneLine(t *testing.T) {
 			"up", "--packs", running.Config.Packs, "--data", t.TempDir(),
 			"--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--nats-listen", "127.0.0.1:0", c.flag, c.value,
 		}, &cli.Terminal{Out: &out, Err: &out})
-		if got := out.String(); code == 0 || strings.Count(got, "\n") != 1 || !strings.Contains(got, c.says) || strings.Contains(got, "plan") {
+		got := out.String()
+		oneLine := strings.Count(got, "\n") == 1
+		if code == 0 || !oneLine || !strings.Contains(got, c.says) || strings.Contains(got, "plan") {
 			t.Errorf("%s %s: exit %d: %s", c.flag, c.value, code, got)
 		}
 	}

@@ -51,7 +51,8 @@ func (r request) do(t *testing.T, w *world) (status int, header http.Header, ans
 	if r.chunked {
 		body = io.MultiReader(body)
 	}
-	req := must(http.NewRequestWithContext(t.Context(), cmp.Or(r.method, http.MethodPost), w.WebhookURL("crm")+r.suffix, body))
+	method := cmp.Or(r.method, http.MethodPost)
+	req := must(http.NewRequestWithContext(t.Context(), method, w.WebhookURL("crm")+r.suffix, body))
 	maps.Copy(req.Header, r.header)
 	req.Header.Set("X-Signature", sign(cmp.Or(r.signed, r.body)))
 	req.Close = true
@@ -73,7 +74,8 @@ func TestUntidyWebhooksArriveLikeCleanOnes(t *testing.T) {
 		func(b string) request { return request{body: zipped(b), signed: b, header: gz} },
 		func(b string) request { return request{body: zipped(b), header: gz, chunked: true} },
 		func(b string) request {
-			return request{body: strings.Replace(b, "ë", "\xeb", 1), header: http.Header{"Content-Type": {"application/json; charset=ISO-8859-1"}}}
+			latin1 := http.Header{"Content-Type": {"application/json; charset=ISO-8859-1"}}
+			return request{body: strings.Replace(b, "ë", "\xeb", 1), header: latin1}
 		},
 	} {
 		body := change(i, "Zoë")
@@ -86,14 +88,18 @@ func TestUntidyWebhooksArriveLikeCleanOnes(t *testing.T) {
 	}
 }
 
-func TestFieldCase5_DataStaysExact(t *testing.T) {
+func TestDataStaysExact(t *testing.T) {
 	t.Parallel()
 	w := start(t, "", testenv.Options{})
-	for i, id := range []string{`9007199254740993`, `9007199254740992`, `"a.b c"`, `"*"`, `">"`, `"東京/x?y#z"`, `"{!payload}"`} {
-		body := fmt.Sprintf("{ \"eventId\": %s, \"type\": \"contact.* >\", \"objectId\": %[1]s,\n\"price\": 19.10, \"note\": \"<b>&\\u00eb\" }", id)
+	for i, id := range []string{
+		`9007199254740993`, `9007199254740992`, `"a.b c"`, `"*"`, `">"`, `"東京/x?y#z"`, `"{!payload}"`,
+	} {
+		body := fmt.Sprintf("{ \"eventId\": %s, \"type\": \"contact.* >\", \"objectId\": %[1]s,\n"+
+			"\"price\": 19.10, \"note\": \"<b>&\\u00eb\" }", id)
 		w.sender.Send(t, body)
 		got := w.Await(t, i+1)[i]
-		if path := must(url.PathUnescape(got.Path)); got.Body != body || path != "/"+strings.Trim(id, `"`) || strings.Count(got.Path, "/") != 1 {
+		path := must(url.PathUnescape(got.Path))
+		if got.Body != body || path != "/"+strings.Trim(id, `"`) || strings.Count(got.Path, "/") != 1 {
 			t.Errorf("got %s at %s", got.Body, got.Path)
 		}
 	}
@@ -122,7 +128,8 @@ func TestRefusedWebhooksSayWhyAndQueueNothing(t *testing.T) {
 		{request{body: zipped(huge), header: http.Header{"Content-Encoding": {"gzip"}}}, 413, "25 MiB"},
 		{request{body: "[]"}, 200, ""},
 	} {
-		if status, _, answer := c.do(t, w); status != c.status || !strings.Contains(answer, c.says) || (answer == "") != (c.says == "") {
+		status, _, answer := c.do(t, w)
+		if status != c.status || !strings.Contains(answer, c.says) || (answer == "") != (c.says == "") {
 			t.Errorf("%.40q: got %d %q, want %d %q", c.body, status, answer, c.status, c.says)
 		}
 	}
@@ -155,14 +162,17 @@ func TestBrokenRequestsGetAStatusThatSaysSo(t *testing.T) {
 	}
 }
 
-func TestFieldCase1_OnlyThePublicURLIsTrusted(t *testing.T) {
+func TestOnlyThePublicURLIsTrusted(t *testing.T) {
 	t.Parallel()
 	const public = "https://hooks.example.com:8443"
 	pack := strings.Replace(forward("http://127.0.0.1:1", ""), "encoding: hex", `encoding: hex, signed: "{!url}{!body}"`, 1)
 	w := start(t, "", testenv.Options{Pack: pack, Config: sluice.Config{PublicURL: public}})
 	forwarded := http.Header{"X-Forwarded-Host": {"other.example"}, "X-Forwarded-Proto": {"https"}}
-	for base, want := range map[string]int{public: http.StatusOK, "https://other.example": http.StatusUnauthorized} {
-		if status, _, _ := (request{body: "[]", suffix: "?a=%2F", signed: base + "/hooks/crm?a=%2F[]", header: forwarded}).do(t, w); status != want {
+	for base, want := range map[string]int{
+		public: http.StatusOK, "https://other.example": http.StatusUnauthorized,
+	} {
+		signed := request{body: "[]", suffix: "?a=%2F", signed: base + "/hooks/crm?a=%2F[]", header: forwarded}
+		if status, _, _ := signed.do(t, w); status != want {
 			t.Errorf("signed for %s: got %d", base, status)
 		}
 	}
@@ -180,7 +190,8 @@ func TestSecretIsLookedUpAtEachUse(t *testing.T) {
 	if err := os.Remove(filepath.Join(w.Config.Secrets, "CRM_SECRET")); err != nil {
 		t.Fatal(err)
 	}
-	if status, header, _ := old.do(t, w); status != http.StatusServiceUnavailable || header.Get("Retry-After") != "10" {
+	status, header, _ := old.do(t, w)
+	if status != http.StatusServiceUnavailable || header.Get("Retry-After") != "10" {
 		t.Errorf("with no secret: %d, Retry-After %q", status, header.Get("Retry-After"))
 	}
 }
@@ -193,14 +204,15 @@ func TestSlowSendersKeepNoGoodRequestOut(t *testing.T) {
 	for i := range 400 {
 		conn := must(net.Dial("tcp", address))
 		defer conn.Close()
-		must(fmt.Fprintf(conn, "POST /hooks/crm HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n{", []int{256 << 10, 256 << 10, 256 << 10, webhook.MaxBody}[i%4]))
+		length := []int{256 << 10, 256 << 10, 256 << 10, webhook.MaxBody}[i%4]
+		must(fmt.Fprintf(conn, "POST /hooks/crm HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n{", length))
 	}
 	w.sender.Send(t, change("small", 1))
 	w.sender.Send(t, strings.Repeat(" ", 20<<20)+change("large", 1))
 	wantEvents(t, w.Await(t, 2), "small", "large")
 }
 
-func TestFieldCase8_WhatCannotBeStoredGets503(t *testing.T) {
+func TestWhatCannotBeStoredGets503(t *testing.T) {
 	t.Parallel()
 	server := testenv.NATS(t)
 	w := start(t, "", testenv.Options{Config: sluice.Config{NATS: server.URL()}})
@@ -213,12 +225,16 @@ func TestFieldCase8_WhatCannotBeStoredGets503(t *testing.T) {
 	testenv.Eventually(t, "it is ready", ready)
 	server.Stop()
 	three := request{body: array(change(1, 1), change(2, 1), change(3, 1))}
-	if status, header, _ := three.do(t, w); status != http.StatusServiceUnavailable || header.Get("Retry-After") != "10" {
+	status, header, _ := three.do(t, w)
+	if status != http.StatusServiceUnavailable || header.Get("Retry-After") != "10" {
 		t.Fatalf("got %d, Retry-After %q", status, header.Get("Retry-After"))
 	}
 	testenv.Eventually(t, "it says that it is not ready", func() bool { return !ready() })
 	server.Start(t)
-	testenv.Eventually(t, "the resend is accepted", func() bool { status, _, _ := three.do(t, w); return status == http.StatusOK })
+	testenv.Eventually(t, "the resend is accepted", func() bool {
+		status, _, _ := three.do(t, w)
+		return status == http.StatusOK
+	})
 	w.sender.Send(t, change(4, 1))
 	wantEvents(t, w.Await(t, 4), "1", "2", "3", "4")
 }
@@ -233,7 +249,8 @@ func TestANamespaceFullOfDeadLettersGets503AndTheOthersGoOn(t *testing.T) {
 		}
 	}
 	s := testenv.Start(t, testenv.Options{
-		Config: sluice.Config{Packs: packs, MaxStore: 64 << 20}, SecretValues: map[string]string{"CRM_SECRET": signingSecret},
+		Config:       sluice.Config{Packs: packs, MaxStore: 64 << 20},
+		SecretValues: map[string]string{"CRM_SECRET": signingSecret},
 	})
 	w, probe := &world{Sluice: s}, request{body: `{"type":"unmapped"}`}
 	// Its share is a fifth of the store. With no sourceId the event is dead at once.
@@ -247,5 +264,8 @@ func TestANamespaceFullOfDeadLettersGets503AndTheOthersGoOn(t *testing.T) {
 	wantEvents(t, destination.Await(t, 1), "other")
 
 	s.Control(t, "dlq.discard", `{"namespace":"crm"}`)
-	testenv.Eventually(t, "it is open again", func() bool { status, _, _ := probe.do(t, w); return status == http.StatusOK })
+	testenv.Eventually(t, "it is open again", func() bool {
+		status, _, _ := probe.do(t, w)
+		return status == http.StatusOK
+	})
 }

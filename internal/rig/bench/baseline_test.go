@@ -34,7 +34,8 @@ func BenchmarkYardstick(b *testing.B) {
 		b.Run(kind, func(b *testing.B) {
 			s := newSink(b)
 			p := must(newFleet(b).Start(b.Context(), fleet.Command{
-				Program: must(os.Executable()), Env: []string{yardstickVariable + "=" + kind, sinkVariable + "=" + s.url},
+				Program: must(os.Executable()),
+				Env:     []string{yardstickVariable + "=" + kind, sinkVariable + "=" + s.url},
 			}))
 			rate := load{}.rate(b, webhooks(p.Webhooks), s.arrived)
 			if kind == "plain" {
@@ -67,7 +68,8 @@ func serveYardstick(kind string) error {
 	for range yardstickWorkers {
 		go func() {
 			for j := range jobs {
-				check(must(client.Post(os.Getenv(sinkVariable), "application/json", bytes.NewReader(j.body))).Body.Close())
+				response := must(client.Post(os.Getenv(sinkVariable), "application/json", bytes.NewReader(j.body)))
+				check(response.Body.Close())
 				check(j.done())
 			}
 		}()
@@ -89,10 +91,13 @@ func serveYardstick(kind string) error {
 
 func workQueue(jobs chan<- job) (accept func([]byte)) {
 	ctx := context.Background()
-	server := must(streams.StartEmbedded(streams.EmbeddedConfig{Dir: os.Getenv("SLUICE_DATA"), Listen: "127.0.0.1:0", Password: "bench", Log: slog.Default()}))
+	server := must(streams.StartEmbedded(streams.EmbeddedConfig{
+		Dir: os.Getenv("SLUICE_DATA"), Listen: "127.0.0.1:0", Password: "bench", Log: slog.Default(),
+	}))
 	js := must(jetstream.New(must(streams.Connect(server.URL(), "plain", slog.Default()))))
 	queue := must(js.CreateStream(ctx, jetstream.StreamConfig{Name: "work", Retention: jetstream.WorkQueuePolicy}))
-	must(must(queue.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "workers"})).Consume(func(m jetstream.Msg) { jobs <- job{m.Data(), m.Ack} }))
+	workers := must(queue.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "workers"}))
+	must(workers.Consume(func(m jetstream.Msg) { jobs <- job{m.Data(), m.Ack} }))
 	return func(body []byte) {
 		must(js.Publish(ctx, "work", body, jetstream.WithMsgID(gjson.GetBytes(body, "n").Raw)))
 	}

@@ -81,7 +81,9 @@ func BenchmarkLatency(b *testing.B) {
 		took[n] = (<-arrival).Sub(sent)
 	}
 	slices.Sort(took)
-	report(b, map[string]float64{"p50-ms": took[len(took)/2].Seconds() * 1000, "p99-ms": took[len(took)*99/100].Seconds() * 1000})
+	report(b, map[string]float64{
+		"p50-ms": took[len(took)/2].Seconds() * 1000, "p99-ms": took[len(took)*99/100].Seconds() * 1000,
+	})
 }
 
 func BenchmarkProducers(b *testing.B) {
@@ -89,7 +91,11 @@ func BenchmarkProducers(b *testing.B) {
 		name string
 		load
 		envelope bool
-	}{{"vendor-body", load{}, false}, {"100-a-body", load{perBody: 100, connections: 4}, false}, {"envelope", load{}, true}} {
+	}{
+		{"vendor-body", load{}, false},
+		{"100-a-body", load{perBody: 100, connections: 4}, false},
+		{"envelope", load{}, true},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := newSink(b)
 			p := up(b, []string{forward(s)})
@@ -97,7 +103,9 @@ func BenchmarkProducers(b *testing.B) {
 			publish := func(_ string, body []byte) bool {
 				subject := "sluice.in.crm"
 				if c.envelope {
-					subject, body = subject+".changed", fmt.Appendf(nil, `{"objectKind":"contact","sourceId":%s,"payload":%s}`, gjson.GetBytes(body, "object").Raw, body)
+					id := gjson.GetBytes(body, "object").Raw
+					subject += ".changed"
+					body = fmt.Appendf(nil, `{"objectKind":"contact","sourceId":%s,"payload":%s}`, id, body)
 				}
 				_, err := js.Publish(b.Context(), subject, body)
 				return err == nil
@@ -121,9 +129,12 @@ func BenchmarkFlows(b *testing.B) {
 	b.Run("10-steps", func(b *testing.B) {
 		s, steps := newSink(b), ""
 		for i := range 9 {
-			steps += fmt.Sprintf(`{when: "payload.p%d.amount >= 0", set: {v%[1]d: "{!upper(payload.p%[1]d.label)} {!payload.p%[1]d.amount * 2}"}}, `, i)
+			steps += fmt.Sprintf(`{when: "payload.p%d.amount >= 0", `+
+				`set: {v%[1]d: "{!upper(payload.p%[1]d.label)} {!payload.p%[1]d.amount * 2}"}}, `, i)
 		}
-		p := up(b, []string{withFlow(fmt.Sprintf(`{steps: [%s{http: {method: POST, url: %q, json: {n: "{!payload.n}", all: "{![v0, v4, v8]}"}}}]}`, steps, s.url))})
+		steps += fmt.Sprintf(`{http: {method: POST, url: %q, json: {n: "{!payload.n}", all: "{![v0, v4, v8]}"}}}`,
+			s.url)
+		p := up(b, []string{withFlow("{steps: [" + steps + "]}")})
 		reportRate(b, load{}.rate(b, webhooks(p.Webhooks), s.arrived), p)
 	})
 	b.Run("200ms-destination", func(b *testing.B) {
@@ -142,7 +153,10 @@ func BenchmarkFlows(b *testing.B) {
 		s := testenv.Start(b, testenv.Options{
 			Pack: withFlow("{external: true}"), SecretValues: map[string]string{"CRM_SECRET": signingSecret},
 			Config: sluice.Config{Logger: slog.New(slog.DiscardHandler), Flows: map[string]sluice.Flow{
-				"crm.sync": sluice.Func(func(context.Context, sluice.Input[map[string]any, any]) error { runs.Add(1); return nil }),
+				"crm.sync": sluice.Func(func(context.Context, sluice.Input[map[string]any, any]) error {
+					runs.Add(1)
+					return nil
+				}),
 			}},
 		})
 		base := strings.TrimSuffix(s.WebhookURL("crm"), "/hooks/crm")
@@ -165,7 +179,9 @@ func mirror(b *testing.B, driver, source, database string) {
 	db := must(sql.Open(driver, source))
 	b.Cleanup(func() { check(db.Close()) })
 	must(db.ExecContext(b.Context(), `CREATE TABLE contacts (id text PRIMARY KEY, body text)`))
-	p := up(b, []string{withFlow(`{steps: [{sql: {query: "INSERT INTO contacts VALUES ({!event.sourceId}, {!payload}) ON CONFLICT (id) DO UPDATE SET body = excluded.body"}}]}`) +
+	const upsert = "INSERT INTO contacts VALUES ({!event.sourceId}, {!payload}) " +
+		"ON CONFLICT (id) DO UPDATE SET body = excluded.body"
+	p := up(b, []string{withFlow(`{steps: [{sql: {query: "`+upsert+`"}}]}`) +
 		"databases: {mirror: {" + database + "}}\n"}, "DATABASE="+source)
 	reportRate(b, load{}.rate(b, webhooks(p.Webhooks), func() (rows int) {
 		time.Sleep(50 * time.Millisecond) // counting is not free

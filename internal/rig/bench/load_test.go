@@ -38,14 +38,16 @@ type load struct {
 func filler(size int) []byte {
 	var fields []byte
 	for i := 0; len(fields) < size; i++ {
-		fields = fmt.Appendf(fields, `"p%d":{"label":"Some \"text\" %x","amount":%d.%02d},`, i, rand.Uint32(), rand.IntN(1000), rand.IntN(100))
+		fields = fmt.Appendf(fields, `"p%d":{"label":"Some \"text\" %x","amount":%d.%02d},`,
+			i, rand.Uint32(), rand.IntN(1000), rand.IntN(100))
 	}
 	return fields
 }
 
 func (l load) appendEvent(body []byte, n int, fields []byte) []byte {
-	return append(append(fmt.Appendf(body, `{"n":%d,"type":"kind%d","account":"a%d","object":%d,`,
-		n, rand.IntN(max(l.kinds, 1)), rand.IntN(max(l.accounts, 1)), n%cmp.Or(l.objects, n+1)), fields...), `"end":true}`...)
+	body = fmt.Appendf(body, `{"n":%d,"type":"kind%d","account":"a%d","object":%d,`,
+		n, rand.IntN(max(l.kinds, 1)), rand.IntN(max(l.accounts, 1)), n%cmp.Or(l.objects, n+1))
+	return append(append(body, fields...), `"end":true}`...)
 }
 
 // A transport sends bodies on one connection, and reports whether each was accepted.

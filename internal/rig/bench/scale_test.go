@@ -40,7 +40,8 @@ func BenchmarkIdle(b *testing.B) {
 			time.Sleep(watchFor)
 			after := must(p.Usage())
 			report(b, map[string]float64{
-				"ready-s": ready.Seconds(), "%core": 100 * float64(after.CPU-before.CPU) / float64(watchFor), "MB": float64(after.Memory >> 20),
+				"ready-s": ready.Seconds(), "%core": 100 * float64(after.CPU-before.CPU) / float64(watchFor),
+				"MB": float64(after.Memory >> 20),
 			})
 		})
 	}
@@ -63,10 +64,12 @@ func BenchmarkBacklog(b *testing.B) {
 			s := newSink(b)
 			p := up(b, []string{forward(s)})
 			control := func(command string) {
-				must(newFleet(b).Run(b.Context(), fleet.Command{Program: "sluice", Args: []string{command, "crm", "--data", p.Data}}))
+				args := []string{command, "crm", "--data", p.Data}
+				must(newFleet(b).Run(b.Context(), fleet.Command{Program: "sluice", Args: args}))
 			}
 			control("pause")
-			if _, refused := (load{events: events, perBody: 100, connections: 4}).run(webhooks(p.Webhooks)); refused > 0 {
+			_, refused := load{events: events, perBody: 100, connections: 4}.run(webhooks(p.Webhooks))
+			if refused > 0 {
 				b.Fatalf("%d events were refused", refused)
 			}
 			time.Sleep(2 * time.Second) // for the last of them to be claimed
@@ -94,10 +97,18 @@ func BenchmarkImport(b *testing.B) {
 			edited <- struct{}{}
 		}
 	}
-	f, ingest, dispatchers := roles(b, withFlow(fmt.Sprintf(
-		`{steps: [{http: {method: PUT, url: %q, json: {n: "{!payload.n}", account: "{!event.account}", record: "{!record}"}}}]}`, s.url))+fmt.Sprintf(`
+	const body = `{n: "{!payload.n}", account: "{!event.account}", record: "{!record}"}`
+	flow := fmt.Sprintf(`{steps: [{http: {method: PUT, url: %q, json: %s}}]}`, s.url, body)
+	f, ingest, dispatchers := roles(b, withFlow(flow)+fmt.Sprintf(`
 credentials: {api: {baseUrl: %q, per: account, bearer: TOKEN, limits: {read: 500/10s}}}
-reads: {contact: {credential: api, endpointClass: read, http: {method: POST, path: %s, json: {ids: "{!ids}"}}, maxIds: 100, records: .results, recordId: .id}}
+reads:
+  contact:
+    credential: api
+    endpointClass: read
+    http: {method: POST, path: %s, json: {ids: "{!ids}"}}
+    maxIds: 100
+    records: .results
+    recordId: .id
 `, vendor.URL, standin.BatchPath), 1, 3)
 	addAccounts(b, f, "a0", "small")
 	for n := range contacts {
@@ -106,7 +117,9 @@ reads: {contact: {credential: api, endpointClass: read, http: {method: POST, pat
 
 	var importing sync.WaitGroup
 	began := time.Now()
-	importing.Go(func() { load{events: contacts, size: 200, perBody: 100, connections: 4}.run(webhooks(ingest.Webhooks)) })
+	importing.Go(func() {
+		load{events: contacts, size: 200, perBody: 100, connections: 4}.run(webhooks(ingest.Webhooks))
+	})
 	var killed time.Time
 	var calm, disturbed []time.Duration
 	send, edits := webhooks(ingest.Webhooks)(), 0
@@ -117,10 +130,12 @@ reads: {contact: {credential: api, endpointClass: read, http: {method: POST, pat
 		}
 		crm.Edit("small", strconv.Itoa(edits))
 		sent := time.Now()
-		if !send("crm", fmt.Appendf(nil, `{"type":"edit","account":"small","object":%d,"n":%d}`, edits, contacts+edits)) {
+		edit := fmt.Appendf(nil, `{"type":"edit","account":"small","object":%d,"n":%d}`, edits, contacts+edits)
+		if !send("crm", edit) {
 			b.Fatal("refused")
 		}
-		if <-edited; sent.Sub(killed) < takeover {
+		<-edited
+		if sent.Sub(killed) < takeover {
 			disturbed = append(disturbed, time.Since(sent))
 		} else {
 			calm = append(calm, time.Since(sent))
@@ -131,7 +146,8 @@ reads: {contact: {credential: api, endpointClass: read, http: {method: POST, pat
 	await(b, contacts+edits, s.arrived)
 	usage := crm.Usage("a0")
 	report(b, map[string]float64{
-		"s": time.Since(began).Seconds(), "calls": float64(usage.Calls), "429s": float64(usage.Throttled + crm.Usage("small").Throttled),
+		"s": time.Since(began).Seconds(), "calls": float64(usage.Calls),
+		"429s":        float64(usage.Throttled + crm.Usage("small").Throttled),
 		"other-max-s": slices.Max(calm).Seconds(), "other-in-takeover-max-s": slices.Max(disturbed).Seconds(),
 	})
 }
@@ -140,7 +156,8 @@ func addAccounts(b *testing.B, f *fleet.Fleet, names ...string) {
 	nc := must(nats.Connect(f.NATSURL()))
 	defer nc.Close()
 	b.Setenv(accounts.KeySecret, encryptionKey)
-	store := accounts.New(must(streams.Open(b.Context(), nc, slog.Default())).AccountsBucket(), accounts.Key{Secrets: secret.Source{}})
+	bucket := must(streams.Open(b.Context(), nc, slog.Default())).AccountsBucket()
+	store := accounts.New(bucket, accounts.Key{Secrets: secret.Source{}})
 	for _, name := range names {
 		holder := callout.Holder{Credential: pack.CanonicalID("crm", "api"), Account: name}
 		check(store.Add(b.Context(), holder, callout.Account{Secrets: map[string]string{"TOKEN": name}}))
@@ -167,7 +184,9 @@ func BenchmarkSoak(b *testing.B) {
 	sending.Wait()
 	await(b, accepted, s.arrived)
 	b.Logf("events/s %v\nmemory MB %v\ndisk MB %v", rates, memory, disk)
-	report(b, map[string]float64{"events/s": float64(accepted) / soakFor.Seconds(), "refused": float64(refused), "peak-MB": peakMB(p)})
+	report(b, map[string]float64{
+		"events/s": float64(accepted) / soakFor.Seconds(), "refused": float64(refused), "peak-MB": peakMB(p),
+	})
 }
 
 func diskUse(dir string) (size int64) {

@@ -42,7 +42,8 @@ func fragileFlow(ctx context.Context, e event, key string) error {
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, os.Getenv("WORLD")+"/runs", bytes.NewReader(body))
+	url := os.Getenv("WORLD") + "/runs"
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -56,12 +57,14 @@ func fragileFlow(ctx context.Context, e event, key string) error {
 
 // runEmbedded is a whole Sluice with a Go flow.
 func runEmbedded() error {
+	flow := sluice.Func(func(ctx context.Context, in sluice.Input[event, any]) error {
+		return fragileFlow(ctx, in.Payload, in.IdempotencyKey)
+	})
 	return sluice.Run(context.Background(), sluice.Config{
 		Packs: os.Getenv("SLUICE_PACKS"), Data: os.Getenv("SLUICE_DATA"),
-		Listen: os.Getenv("SLUICE_LISTEN"), Admin: os.Getenv("SLUICE_ADMIN"), NATSListen: os.Getenv("SLUICE_NATS_LISTEN"),
-		Flows: map[string]sluice.Flow{"chaos.external": sluice.Func(func(ctx context.Context, in sluice.Input[event, any]) error {
-			return fragileFlow(ctx, in.Payload, in.IdempotencyKey)
-		})},
+		Listen: os.Getenv("SLUICE_LISTEN"), Admin: os.Getenv("SLUICE_ADMIN"),
+		NATSListen: os.Getenv("SLUICE_NATS_LISTEN"),
+		Flows:      map[string]sluice.Flow{"chaos.external": flow},
 	})
 }
 
@@ -77,7 +80,10 @@ func runService() error {
 				IdempotencyKey string
 				Event          struct{ Payload event }
 			}
-			if json.Unmarshal(m.Data, &request) == nil && fragileFlow(context.Background(), request.Event.Payload, request.IdempotencyKey) == nil {
+			if err := json.Unmarshal(m.Data, &request); err != nil {
+				return
+			}
+			if err := fragileFlow(context.Background(), request.Event.Payload, request.IdempotencyKey); err == nil {
 				_ = m.Respond([]byte(`{"v":1,"outcome":"done"}`)) // silence is retried
 			}
 		}()
@@ -85,16 +91,20 @@ func runService() error {
 	if err != nil {
 		return err
 	}
-	return http.ListenAndServe(os.Getenv("SLUICE_ADMIN"), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	alwaysReady := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	return http.ListenAndServe(os.Getenv("SLUICE_ADMIN"), alwaysReady)
 }
 
 // supervise runs a fragile program, and starts it again after each exit. The
 // first time it waits for firstPause.
-func (r *rig) supervise(ctx context.Context, t *testing.T, program string, firstPause time.Duration, env ...string) *fleet.Process {
+func (r *rig) supervise(
+	ctx context.Context, t *testing.T, program string, firstPause time.Duration, env ...string,
+) *fleet.Process {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
-	p, err := r.Start(ctx, fleet.Command{Program: self, Env: append(env, fragileVariable+"="+program, "WORLD="+r.world.server.URL)})
+	env = append(env, fragileVariable+"="+program, "WORLD="+r.world.server.URL)
+	p, err := r.Start(ctx, fleet.Command{Program: self, Env: env})
 	must(t, err)
 	var supervisor sync.WaitGroup
 	t.Cleanup(supervisor.Wait)
@@ -141,7 +151,8 @@ func wantOnlyThePoisonDead(ctx context.Context, t *testing.T, js jetstream.JetSt
 	must(t, err)
 	letter, err := pipeline.DecodeDeadLetter(m.Data)
 	must(t, err)
-	if n := dlq.CachedInfo().State.Msgs; n != 1 || letter.Envelope.SourceID != poison || letter.Reason != pipeline.ReasonKilledWorker {
+	n := dlq.CachedInfo().State.Msgs
+	if n != 1 || letter.Envelope.SourceID != poison || letter.Reason != pipeline.ReasonKilledWorker {
 		t.Errorf("there are %d dead letters, and the last is %s", n, m.Data)
 	}
 }

@@ -63,7 +63,8 @@ func startCapped(t *testing.T) (context.Context, *capped) {
 	must(t, err)
 	t.Cleanup(func() {
 		usage, err := c.Usage()
-		if c.Kill(); err != nil || usage.PeakMemory > memoryCap {
+		c.Kill()
+		if err != nil || usage.PeakMemory > memoryCap {
 			t.Errorf("it took more than %d MiB, or died: %v", memoryCap>>20, err)
 		}
 		t.Logf("it took %d MiB", usage.PeakMemory>>20)
@@ -121,8 +122,14 @@ func TestInputPastEachLimitIsRefusedInBoundedTimeAndMemory(t *testing.T) {
 	}{
 		{"body size", "", spaces{}, "413 too large: a body may have 25 MiB"},
 		{"unzipped size", "gzip", bytes.NewReader(bomb(t)), "413 too large: a body may have 25 MiB"},
-		{"items", "", filled("[", "1,", "1]"), "400 unreadable body: the body holds more than the limit of 10000 events"},
-		{"nesting", "", filled("", "[", ""), "400 unreadable body: the body nests deeper than the limit of 200 levels"},
+		{
+			"items", "", filled("[", "1,", "1]"),
+			"400 unreadable body: the body holds more than the limit of 10000 events",
+		},
+		{
+			"nesting", "", filled("", "[", ""),
+			"400 unreadable body: the body nests deeper than the limit of 200 levels",
+		},
 	} {
 		within(t, refusalTime, limit.name, func() {
 			if got := c.post(ctx, "right", limit.encoding, limit.body); !strings.HasPrefix(got, limit.want) {
@@ -139,7 +146,10 @@ func TestInputPastEachLimitIsRefusedInBoundedTimeAndMemory(t *testing.T) {
 		letters int
 		want    string
 	}{
-		{"id length", filled(`{"items":[`+strings.Repeat(`{"id":1},`, items-1)+`{"id":1}],"account":"`, "9", `"}`), items, "limit of 1024 bytes"},
+		{
+			"id length", filled(`{"items":[`+strings.Repeat(`{"id":1},`, items-1)+`{"id":1}],"account":"`, "9", `"}`),
+			items, "limit of 1024 bytes",
+		},
 		{"reply size", strings.NewReader(`{"kind":"plain","id":1}`), 1, "16 MiB"},
 		{"unzipped reply size", strings.NewReader(`{"kind":"zipped","id":1}`), 1, "16 MiB"},
 	} {
@@ -148,7 +158,9 @@ func TestInputPastEachLimitIsRefusedInBoundedTimeAndMemory(t *testing.T) {
 				t.Fatalf("%s: got %q", limit.name, got)
 			}
 			letters += limit.letters
-			must(t, await(ctx, limit.name+" ends in dead letters", func() bool { return c.rig.messagesIn(ctx, t, "SLUICE_DLQ") == letters }))
+			must(t, await(ctx, limit.name+" ends in dead letters", func() bool {
+				return c.rig.messagesIn(ctx, t, "SLUICE_DLQ") == letters
+			}))
 		})
 		dlq, err := c.rig.js.Stream(ctx, "SLUICE_DLQ")
 		must(t, err)

@@ -50,7 +50,9 @@ func newFleet(t testing.TB) (context.Context, *fleet.Fleet) {
 	return ctx, f
 }
 
-func newRig(t testing.TB, answer func(run) (time.Duration, int), size map[role]int, env ...string) (context.Context, *rig) {
+func newRig(
+	t testing.TB, answer func(run) (time.Duration, int), size map[role]int, env ...string,
+) (context.Context, *rig) {
 	t.Helper()
 	ctx, f := newFleet(t)
 	r, err := startRig(ctx, f, newWorld(answer), size, env...)
@@ -97,7 +99,9 @@ func (r *rig) awaitDelivery(ctx context.Context, t testing.TB, object string) {
 	t.Helper()
 	must(t, await(ctx, "deliver "+object, func() (delivered bool) {
 		r.world.with(object, func(h *history) {
-			delivered = slices.ContainsFunc(h.runs, func(r run) bool { return r.accepted() && r.newest() == h.acknowledged })
+			delivered = slices.ContainsFunc(h.runs, func(r run) bool {
+				return r.accepted() && r.newest() == h.acknowledged
+			})
 		})
 		return delivered
 	}))

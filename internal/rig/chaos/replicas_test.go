@@ -79,13 +79,15 @@ func TestFrozenDispatcherStartsAndSettlesNothing(t *testing.T) {
 	var batch []event
 	for version := 1; version <= versions; version++ {
 		for n := range objects / 2 {
-			for _, fate := range []string{"accepted", "refused"} {
-				batch = append(batch, event{Kind: "plain", Object: fmt.Sprint(fate, n), Version: version})
+			for _, outcome := range []string{"accepted", "refused"} {
+				batch = append(batch, event{Kind: "plain", Object: fmt.Sprint(outcome, n), Version: version})
 			}
 		}
 	}
 	must(t, r.send(ctx, r.post, batch...))
-	must(t, await(ctx, "every object has a run", func() bool { return judge(r.world.histories(), nil).runs == objects }))
+	must(t, await(ctx, "every object has a run", func() bool {
+		return judge(r.world.histories(), nil).runs == objects
+	}))
 
 	sleeper := r.replicas[dispatch][0]
 	sleeper.Freeze()
@@ -126,7 +128,8 @@ func TestClusterOutage(t *testing.T) {
 	ctx, r := newRig(t, taking(0), map[role]int{natsServer: 3, ingest: 1, dispatch: 1, flowrunner: 1})
 	listing, listed := r.js.ListStreams(ctx), 0
 	for info := range listing.Info() {
-		if listed++; info.Config.Replicas != 3 {
+		listed++
+		if info.Config.Replicas != 3 {
 			t.Errorf("%s has %d replicas", info.Config.Name, info.Config.Replicas)
 		}
 	}
@@ -136,7 +139,9 @@ func TestClusterOutage(t *testing.T) {
 	awaitUnready := func(roles ...role) {
 		for _, of := range roles {
 			p := r.replicas[of][0]
-			must(t, await(ctx, p.Name+" answers 503", func() bool { return strings.HasPrefix(fmt.Sprint(p.Ready(ctx)), "503") }))
+			must(t, await(ctx, p.Name+" answers 503", func() bool {
+				return strings.HasPrefix(fmt.Sprint(p.Ready(ctx)), "503")
+			}))
 		}
 	}
 
@@ -158,7 +163,9 @@ func TestClusterOutage(t *testing.T) {
 	late := r.replicas[flowrunner][0]
 	must(t, late.Stop(ctx))
 	must(t, late.Start())
-	must(t, await(ctx, "it says that it waits", func() bool { return strings.Contains(late.Log(), "waiting for NATS") }))
+	must(t, await(ctx, "it says that it waits", func() bool {
+		return strings.Contains(late.Log(), "waiting for NATS")
+	}))
 	awaitUnready(flowrunner)
 
 	for _, server := range servers {

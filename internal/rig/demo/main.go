@@ -27,7 +27,8 @@ func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal("demo: ", err)
 	}
 }
@@ -85,7 +86,9 @@ func run(ctx context.Context, out *os.File) error {
 func linger(ctx context.Context, out io.Writer, sluice *fleet.Process, token string) {
 	fmt.Fprintln(out, "\nSluice is still up. Have a look:")
 	fmt.Fprintf(out, "  the console, at %s/#token=%s\n", sluice.Admin, token)
-	fmt.Fprintf(out, "  bin/sluice status --data %[1]s\n  bin/sluice object crm contact 42 --data %[1]s\nPress Enter to stop.\n", sluice.Data)
+	fmt.Fprintln(out, "  bin/sluice status --data", sluice.Data)
+	fmt.Fprintln(out, "  bin/sluice object crm contact 42 --data", sluice.Data)
+	fmt.Fprintln(out, "Press Enter to stop.")
 	ctx, stop := context.WithCancel(ctx)
 	go func() {
 		defer stop()

@@ -99,7 +99,8 @@ func (d *demo) singleEdits(ctx context.Context) error {
 }
 
 func (d *demo) bulkEdit(ctx context.Context) error {
-	fmt.Fprintf(d.out, "\n2. A bulk edit: %d changes to %d contacts. The CRM allows %d calls in any %v.\n", edits, contacts, d.crm.Limit, d.crm.Window)
+	fmt.Fprintf(d.out, "\n2. A bulk edit: %d changes to %d contacts. The CRM allows %d calls in any %v.\n",
+		edits, contacts, d.crm.Limit, d.crm.Window)
 	began, batch := time.Now(), make([]string, editsPerWebhook)
 	for range edits / editsPerWebhook {
 		for i := range batch {
@@ -116,7 +117,8 @@ func (d *demo) bulkEdit(ctx context.Context) error {
 	d.mirror.mu.Lock()
 	defer d.mirror.mu.Unlock()
 	usage := d.crm.Usage(account)
-	fmt.Fprintf(d.out, "\n\n   events        %6d\n   vendor calls  %6d\n   flow runs     %6d\n   429s          %6d\n   seconds       %6.1f\n",
+	fmt.Fprintf(d.out, "\n\n   events        %6d\n   vendor calls  %6d\n   flow runs     %6d\n"+
+		"   429s          %6d\n   seconds       %6.1f\n",
 		d.mirror.events, usage.Calls, d.mirror.runs, usage.Throttled, time.Since(began).Seconds())
 	if !maps.Equal(d.mirror.versions, d.versions) {
 		return errors.New("the mirror differs from the CRM")
@@ -128,7 +130,8 @@ func (d *demo) bulkEdit(ctx context.Context) error {
 func (d *demo) drawBar(mirrored int) {
 	const width = 40
 	if filled := width * mirrored / d.events; d.redraws || mirrored >= d.events {
-		fmt.Fprintf(d.out, "\r   [%s%s] %d of %d events", strings.Repeat("#", filled), strings.Repeat(".", max(width-filled, 0)), mirrored, d.events)
+		bar := strings.Repeat("#", filled) + strings.Repeat(".", max(width-filled, 0))
+		fmt.Fprintf(d.out, "\r   [%s] %d of %d events", bar, mirrored, d.events)
 	}
 }
 
@@ -140,7 +143,8 @@ func (d *demo) await(ctx context.Context, progress func(mirrored int)) error {
 		d.mirror.mu.Lock()
 		mirrored := d.mirror.events
 		d.mirror.mu.Unlock()
-		if progress(mirrored); mirrored >= d.events {
+		progress(mirrored)
+		if mirrored >= d.events {
 			return nil
 		}
 		if !concur.Sleep(ctx, 50*time.Millisecond) {
@@ -171,7 +175,8 @@ func (m *mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer m.mu.Unlock()
 	m.versions[run.Record.ID] = run.Record.Version
 	m.events += run.Events
-	if m.runs++; len(m.first) < 10 {
+	m.runs++
+	if len(m.first) < 10 {
 		m.first = append(m.first, fmt.Sprintf("%s %s %s", r.Method, r.URL.Path, body))
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"github.com/sluice/sluice/internal/rig/port"
 )
 
 const (
@@ -39,7 +41,8 @@ func Build(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	_, err = output(exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", bin+"/", commands, natsServer)) //nolint:gosec // our own module
+	//nolint:gosec // our own module
+	_, err = output(exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", bin+"/", commands, natsServer))
 	return bin, err
 }
 
@@ -61,6 +64,7 @@ type Fleet struct {
 
 	mu        sync.Mutex
 	processes []*Process
+	ports     []port.Port
 	counts    map[string]int // by program
 	natsURL   string
 }
@@ -69,11 +73,31 @@ type Fleet struct {
 // and a log in dir, which the caller removes.
 func New(bin, dir string) *Fleet { return &Fleet{bin: bin, dir: dir, counts: map[string]int{}} }
 
-// Close kills whatever still runs.
+// Close kills whatever still runs, and releases the ports.
 func (f *Fleet) Close() {
 	for _, p := range slices.Backward(f.Processes()) {
 		p.Kill()
 	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, p := range f.ports {
+		p.Release()
+	}
+	f.ports = nil
+}
+
+// reserve returns n ports that are the fleet's until it is closed.
+func (f *Fleet) reserve(n int) ([]port.Port, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for range n {
+		reserved, err := port.Reserve()
+		if err != nil {
+			return nil, err
+		}
+		f.ports = append(f.ports, reserved)
+	}
+	return slices.Clone(f.ports[len(f.ports)-n:]), nil
 }
 
 // Processes returns all that were ever started, oldest first.
@@ -100,12 +124,16 @@ type Command struct {
 // data folder, its name in FLEET_PROCESS, and the fleet's NATS servers if
 // [Fleet.StartNATS] has run.
 func (f *Fleet) Start(ctx context.Context, c Command) (*Process, error) {
+	ports, err := f.reserve(3)
+	if err != nil {
+		return nil, err
+	}
+	admin, webhooks, embedded := ports[0].Address(), ports[1].Address(), ports[2].Address()
 	p := f.add(c)
-	admin, webhooks := freeAddress(), freeAddress()
 	p.Admin, p.Webhooks, p.readyPath = "http://"+admin, "http://"+webhooks, "/readyz"
 	p.command.Env = append([]string{
 		"FLEET_PROCESS=" + p.Name, "SLUICE_DATA=" + p.Data,
-		"SLUICE_ADMIN=" + admin, "SLUICE_LISTEN=" + webhooks, "SLUICE_NATS_LISTEN=" + freeAddress(),
+		"SLUICE_ADMIN=" + admin, "SLUICE_LISTEN=" + webhooks, "SLUICE_NATS_LISTEN=" + embedded,
 	}, p.command.Env...)
 	if err := p.Start(); err != nil {
 		return nil, err

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -26,19 +25,27 @@ func (f *Fleet) StartNATS(ctx context.Context, nodes int) ([]*Process, error) {
 // environment that it needs. The fleet overrides its addresses, and sets
 // NATS_NAME and NATS_STORE for it.
 func (f *Fleet) StartNATSWith(ctx context.Context, nodes int, config string, env ...string) ([]*Process, error) {
+	ports, err := f.reserve(3 * nodes)
+	if err != nil {
+		return nil, err
+	}
 	routes, urls := make([]string, nodes), make([]string, nodes)
 	for i := range routes {
-		routes[i] = "nats://" + freeAddress()
+		routes[i] = "nats://" + ports[3*i].Address()
 	}
 	servers := make([]*Process, nodes)
 	for i := range servers {
 		p := f.add(Command{Program: "nats-server", Env: env})
-		client, monitor := freeAddress(), freeAddress()
-		p.NATS, p.Admin, p.readyPath = "nats://"+client, "http://"+monitor, "/healthz"
+		client, monitor := ports[3*i+1], ports[3*i+2]
+		p.NATS, p.Admin, p.readyPath = "nats://"+client.Address(), "http://"+monitor.Address(), "/healthz"
 		p.command.Env = append(p.command.Env, "NATS_NAME="+p.Name, "NATS_STORE="+strconv.Quote(p.Data))
-		p.command.Args = []string{"--config", config, "--addr", "127.0.0.1", "--port", portOf(client), "--http_port", portOf(monitor)}
+		p.command.Args = []string{
+			"--config", config, "--addr", "127.0.0.1",
+			"--port", strconv.Itoa(client.Number), "--http_port", strconv.Itoa(monitor.Number),
+		}
 		if nodes > 1 {
-			p.command.Args = append(p.command.Args, "--cluster_name", "sluice", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
+			p.command.Args = append(p.command.Args,
+				"--cluster_name", "sluice", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
 		}
 		if err := p.Start(); err != nil {
 			return nil, err
@@ -56,9 +63,4 @@ func (f *Fleet) NATSURL() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.natsURL
-}
-
-func portOf(address string) string {
-	_, port, _ := net.SplitHostPort(address) // freeAddress made it
-	return port
 }
