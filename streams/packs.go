@@ -9,41 +9,49 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/layout"
 )
 
-const packsStream, packPrefix = "KV_" + packsBucket, "$KV." + packsBucket + "."
+// Packs is the bucket of installed packs. It is safe for concurrent use.
+type Packs struct {
+	bucket jetstream.KeyValue
+	stream jet.Stream
+}
 
-// PutPacks installs packs, each in place of its namespace's previous one.
-func (s *Store) PutPacks(ctx context.Context, packs []*pack.Pack) error {
+const packPrefix = "$KV." + layout.PacksBucket + "."
+
+// Put installs packs, each in place of its namespace's previous one.
+func (s Packs) Put(ctx context.Context, packs []*pack.Pack) error {
 	encoded := make([][]byte, len(packs))
 	for i, p := range packs {
 		var err error
 		if encoded[i], err = p.Encode(); err != nil {
 			return fmt.Errorf("pack %s: %w", p.Namespace, err)
 		}
-		if len(encoded[i]) > maxInline {
-			return fmt.Errorf("pack %s is %d KiB once resolved; the most is %d", p.Namespace, len(encoded[i])>>10, maxInline>>10)
+		if len(encoded[i]) > jet.MaxInline {
+			return fmt.Errorf("pack %s is %d KiB once resolved; the most is %d", p.Namespace, len(encoded[i])>>10, jet.MaxInline>>10)
 		}
 	}
 	for i, p := range packs {
-		if _, err := s.packs.Put(ctx, p.Namespace, encoded[i]); err != nil {
+		if _, err := s.bucket.Put(ctx, p.Namespace, encoded[i]); err != nil {
 			return fmt.Errorf("install pack %s: %w", p.Namespace, err)
 		}
 	}
 	return nil
 }
 
-// RemovePack uninstalls a namespace's pack. Its unfinished work becomes unrouted.
-func (s *Store) RemovePack(ctx context.Context, namespace string) error {
-	if _, err := s.packs.Get(ctx, namespace); errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+// Remove uninstalls a namespace's pack. Its unfinished work becomes unrouted.
+func (s Packs) Remove(ctx context.Context, namespace string) error {
+	if _, err := s.bucket.Get(ctx, namespace); errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
 		return fmt.Errorf("no pack is installed for namespace %q", namespace)
 	}
-	return s.packs.Delete(ctx, namespace)
+	return s.bucket.Delete(ctx, namespace)
 }
 
-// Packs returns the installed packs, in the order in which they were applied.
-func (s *Store) Packs(ctx context.Context) ([]*pack.Pack, error) {
-	changes, _, err := s.PackChanges(ctx, 0)
+// List returns the installed packs, in the order in which they were applied.
+func (s Packs) List(ctx context.Context) ([]*pack.Pack, error) {
+	changes, _, err := s.Changes(ctx, 0)
 	var packs []*pack.Pack
 	for _, change := range changes {
 		if change.Encoded == nil {
@@ -65,14 +73,14 @@ type PackChange struct {
 	Encoded []byte
 }
 
-// PackChanges returns what has changed since a revision, and the revision
+// Changes returns what has changed since a revision, and the revision
 // that this leads to. It asks the stream's leader, so it misses no pack that
 // was installed before the call.
-func (s *Store) PackChanges(ctx context.Context, since uint64) ([]PackChange, uint64, error) {
+func (s Packs) Changes(ctx context.Context, since uint64) ([]PackChange, uint64, error) {
 	var changes []PackChange
 	for {
-		m, err := s.nextMessage(ctx, packsStream, packPrefix+">", since+1)
-		if errors.Is(err, ErrGone) {
+		m, err := s.stream.Next(ctx, packPrefix+">", since+1)
+		if errors.Is(err, jet.ErrGone) {
 			return changes, since, nil
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("read packs: %w", err)

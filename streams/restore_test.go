@@ -17,7 +17,7 @@ func TestAStoreWithNothingInItIsRestoredAndOpens(t *testing.T) {
 	nc := must(server.Connect("test", s.log))
 	defer nc.Close()
 	must(Restore(t.Context(), nc, must(zip.NewReader(bytes.NewReader(backup.Bytes()), int64(backup.Len()))), 0, meter, s.log))
-	if pauses, err := must(Open(t.Context(), nc, s.log)).Pauses(t.Context()); err != nil || len(pauses) != 0 {
+	if pauses, err := must(Open(t.Context(), nc, s.log)).Pauses().List(t.Context()); err != nil || len(pauses) != 0 {
 		t.Errorf("pauses: %v, %v", pauses, err)
 	}
 }

@@ -2,11 +2,13 @@ package streams
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/state"
 )
 
 // Space is what the store holds.
@@ -29,13 +31,13 @@ const nearlyFull = 0.9
 
 // Space measures the store.
 func (s *Store) Space(ctx context.Context) (Space, error) {
-	var layout Layout // an operator may have changed it since the store was opened
-	if _, err := s.getState(ctx, layoutKey, &layout); err != nil {
+	var shape Layout // an operator may have changed it since the store was opened
+	if _, err := s.state.Get(ctx, state.LayoutKey, &shape); err != nil {
 		return Space{}, err
 	}
-	space := Space{MaxBytes: layout.MaxStore}
-	for _, stream := range []string{inboxStream, eventsStream, waitingStream, keptStream, notesStream, dlqStream, blobsStream} {
-		info, err := s.streamInfo(ctx, stream)
+	space := Space{MaxBytes: shape.MaxStore}
+	for _, stream := range []string{layout.Inbox, layout.Events, layout.Waiting, layout.Kept, layout.Notes, layout.DLQ, layout.Blobs} {
+		info, err := s.client.Stream(stream).Info(ctx)
 		if err != nil {
 			return Space{}, err
 		}
@@ -43,10 +45,10 @@ func (s *Store) Space(ctx context.Context) (Space, error) {
 		space.Faults = append(space.Faults, faultsOf(info)...)
 		switch {
 		case info.State.Msgs == 0:
-		case stream == eventsStream:
+		case stream == layout.Events:
 			space.Events, space.Oldest = info.State.Msgs, info.State.FirstTime
-		case stream == inboxStream:
-			moved, err := s.inboxMoved(ctx)
+		case stream == layout.Inbox:
+			moved, err := s.Inbox().Moved(ctx)
 			if err != nil {
 				return Space{}, err
 			}
@@ -69,24 +71,4 @@ func faultsOf(info *jetstream.StreamInfo) (faults []string) {
 		}
 	}
 	return faults
-}
-
-// inboxMovedWithin bounds the wait for a figure that [Store.Space] can do without.
-const inboxMovedWithin = time.Second
-
-// inboxMoved returns the sequence up to which the inbox is known to be in the
-// events stream. That is 0 while the consumer is being made or has no leader,
-// when a cluster may not answer for it at all.
-func (s *Store) inboxMoved(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, inboxMovedWithin)
-	defer cancel()
-	var reader jetstream.ConsumerInfo
-	err := s.callAPI(ctx, "CONSUMER.INFO."+inboxStream+"."+inboxConsumer, nil, &reader)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) || IsOutage(err) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, fmt.Errorf("look up consumer %s: %w", inboxConsumer, err)
-	}
-	return reader.AckFloor.Stream, nil
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/sluice/sluice/streams/internal/layout"
 )
 
 // A divertingConn sends the requests for a consumer's info to the subjects under "unanswered".
@@ -25,7 +27,7 @@ func (c divertingConn) Write(data []byte) (int, error) {
 func TestSpaceIsMeasuredWhileTheInboxsConsumerIsSilent(t *testing.T) {
 	t.Parallel()
 	s := newStore(t, Layout{})
-	must(s.js.Publish(t.Context(), frameSubject, nil))
+	must(s.client.JetStream().Publish(t.Context(), layout.FrameSubject, nil))
 	nc := must(nats.Connect(s.Conn().ConnectedUrl(), nats.SetCustomDialer(divertingConn{})))
 	defer nc.Close()
 	unanswered := must(nc.SubscribeSync("unanswered.>"))

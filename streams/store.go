@@ -4,162 +4,53 @@
 // events, which are spread over partitions by object. Each partition has one
 // owner at a time, chosen through a roster, which claims its events and keeps
 // a journal of the unfinished ones. A janitor trims the history behind them.
+//
+// This package opens the store and hands out its parts. Each part is a package
+// under internal, with one stream or one duty.
 package streams
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
-	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/loop"
-)
-
-var errNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
-
-const (
-	layoutKey    = "layout"
-	declareTries = 4
-	// quotaTTL runs from a key's last write. It outlasts the longest window that
-	// a pack may state, and the longest hold. A TTL for each key would not do,
-	// since a compare-and-swap drops it.
-	quotaTTL = 32 * 24 * time.Hour
+	"github.com/sluice/sluice/streams/internal/history"
+	"github.com/sluice/sluice/streams/internal/inbox"
+	"github.com/sluice/sluice/streams/internal/janitor"
+	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/lease"
+	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/partition"
+	"github.com/sluice/sluice/streams/internal/room"
+	"github.com/sluice/sluice/streams/internal/state"
 )
 
 // A Store is Sluice's streams and buckets on one NATS connection. It is safe
 // for concurrent use.
 type Store struct {
-	js     jetstream.JetStream
+	client *jet.Client
 	layout Layout
-	log    *slog.Logger
+	state  *state.Bucket
+	gate   *room.Gate
 	loops  *loop.Monitor
+	log    *slog.Logger
 
-	state, packs, quota, accounts jetstream.KeyValue
-	blobs, transit                objectStore
-
-	latestDirective atomic.Pointer[directive]
-	shortcut        shortcut
-}
-
-// Open opens the store that [Create] made.
-func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{js: js, log: log, loops: loop.NewMonitor(log)}
-	if s.state, err = js.KeyValue(ctx, stateBucket); errors.Is(err, nats.ErrNoResponders) {
-		return nil, errors.New("JetStream is not enabled on this NATS server, or for this account")
-	} else if err != nil {
-		return nil, openError(err)
-	}
-	// The layout is written last, so it vouches for the rest.
-	if revision, err := s.getLatestState(ctx, layoutKey, &s.layout); err != nil {
-		return nil, openError(err)
-	} else if revision == 0 {
-		return nil, errNoStore
-	}
-	for name, bucket := range map[string]*jetstream.KeyValue{packsBucket: &s.packs, quotaBucket: &s.quota, accountsBucket: &s.accounts} {
-		if *bucket, err = js.KeyValue(ctx, name); err != nil {
-			return nil, openError(err)
-		}
-	}
-	for name, bucket := range map[string]*objectStore{blobsBucket: &s.blobs, transitBucket: &s.transit} {
-		stock, err := js.ObjectStore(ctx, name)
-		if err != nil {
-			return nil, openError(err)
-		}
-		*bucket = objectStore{stock, s, name}
-	}
-	return s, nil
-}
-
-func openError(err error) error {
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return errNoStore
-	}
-	return fmt.Errorf("open the store: %w", err)
-}
-
-// Create opens the store, first making it or changing it to want if need be.
-func Create(ctx context.Context, nc *nats.Conn, want Layout, log *slog.Logger) (*Store, error) {
-	s, err := Open(ctx, nc, log)
-	switch {
-	case errors.Is(err, errNoStore):
-		want = want.or(Layout{Partitions: DefaultPartitions, Replicas: defaultReplicas(nc), Retain: defaultRetain, MaxStore: defaultMaxStore})
-	case err != nil:
-		return nil, err
-	default:
-		if want = want.or(s.layout); want == s.layout {
-			return s, nil
-		}
-		if want.Partitions != s.layout.Partitions {
-			return nil, fmt.Errorf("this store has %d partitions, and that cannot change", s.layout.Partitions)
-		}
-	}
-	if err := want.check(); err != nil {
-		return nil, err
-	}
-	// A cluster that has only just formed may be slow to elect a stream's leader.
-	err = declare(ctx, nc, want)
-	for try := 1; try < declareTries && IsOutage(err) && concur.Sleep(ctx, retryPause); try++ {
-		err = declare(ctx, nc, want)
-	}
-	if err != nil {
-		if isAPIError(err, codeNoStorage) {
-			return nil, fmt.Errorf("the NATS server has no room for a store of %d MiB: lower --max-store, or raise its max_file_store", want.MaxStore>>20)
-		}
-		return nil, fmt.Errorf("create the store: %w", err)
-	}
-	return Open(ctx, nc, log)
-}
-
-func defaultReplicas(nc *nats.Conn) int {
-	if nc.ConnectedClusterName() != "" {
-		return 3
-	}
-	return 1
-}
-
-func declare(ctx context.Context, nc *nats.Conn, layout Layout) error {
-	js, err := jetstream.New(nc)
-	if err != nil {
-		return err
-	}
-	for _, config := range layout.streams() {
-		if _, err := js.CreateOrUpdateStream(ctx, config); err != nil {
-			return fmt.Errorf("stream %s: %w", config.Name, err)
-		}
-	}
-	for name, ttl := range map[string]time.Duration{blobsBucket: 0, transitBucket: time.Hour} {
-		if _, err := js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: name, TTL: ttl, Replicas: layout.Replicas}); err != nil {
-			return fmt.Errorf("bucket %s: %w", name, err)
-		}
-	}
-	var s Store
-	for _, name := range []string{packsBucket, quotaBucket, accountsBucket, stateBucket} {
-		config := jetstream.KeyValueConfig{Bucket: name, Replicas: layout.Replicas}
-		if name == quotaBucket {
-			config.TTL = quotaTTL
-		}
-		if s.state, err = js.CreateOrUpdateKeyValue(ctx, config); err != nil {
-			return fmt.Errorf("bucket %s: %w", name, err)
-		}
-	}
-	return s.putState(ctx, layoutKey, layout)
+	packs, quota, accounts jetstream.KeyValue
+	transit                jetstream.ObjectStore
 }
 
 // Conn returns the store's connection.
-func (s *Store) Conn() *nats.Conn { return s.js.Conn() }
+func (s *Store) Conn() *nats.Conn { return s.client.Conn() }
 
 // Layout returns the store's shape, as it was when the store was opened.
 func (s *Store) Layout() Layout { return s.layout }
+
+// Loops returns the monitor of this process's background loops.
+func (s *Store) Loops() *loop.Monitor { return s.loops }
 
 // QuotaBucket returns the bucket in which replicas share rate limits.
 func (s *Store) QuotaBucket() jetstream.KeyValue { return s.quota }
@@ -171,20 +62,49 @@ func (s *Store) AccountsBucket() jetstream.KeyValue { return s.accounts }
 // replies that are too large for one message.
 func (s *Store) TransitBucket() jetstream.ObjectStore { return s.transit }
 
-// The server's error codes that nats.go has no name for.
-const (
-	codeNoStorage     jetstream.ErrorCode = 10047
-	codeWrongLastR1   jetstream.ErrorCode = 10071
-	codeWrongLastRaft jetstream.ErrorCode = 10164
-	codeNoMessage     jetstream.ErrorCode = 10037
-)
+// Packs returns the installed packs.
+func (s *Store) Packs() Packs { return Packs{s.packs, s.client.Stream("KV_" + layout.PacksBucket)} }
 
-func isAPIError(err error, code jetstream.ErrorCode) bool {
-	apiErr, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && apiErr.ErrorCode == code
+// Pauses returns what operators have paused.
+func (s *Store) Pauses() Pauses { return s.state.Pauses() }
+
+// Gate returns this process's knowledge of who has room. Ingest and dispatch
+// both need it to run.
+func (s *Store) Gate() *Gate { return s.gate }
+
+// Inbox returns a new handle on the inbox.
+func (s *Store) Inbox() *Inbox { return inbox.New(s.client, s.layout, s.loops) }
+
+// History returns the stored events and their notes.
+func (s *Store) History() *History { return history.New(s.client, s.layout) }
+
+// DLQ returns the dead letters.
+func (s *Store) DLQ() *DLQ { return letters.NewQueue(s.client, s.History()) }
+
+// Dispatchers returns the pool whose units are the partitions. A name must be
+// unique, or else that of a process that is known to be dead.
+func (s *Store) Dispatchers(name string) *Pool {
+	return lease.NewPool(s.state, s.loops, s.log, lease.Dispatch, name, s.layout.Partitions)
 }
 
-// isConflict reports whether a compare-and-swap lost.
-func isConflict(err error) bool {
-	return isAPIError(err, codeWrongLastR1) || isAPIError(err, codeWrongLastRaft)
+// InboxReaders returns the pool whose one unit is the inbox.
+func (s *Store) InboxReaders(name string) *Pool {
+	return lease.NewPool(s.state, s.loops, s.log, lease.Ingest, name, 1)
+}
+
+// Replicas lists the ingest and dispatch processes. One that has died stays
+// listed until another takes over.
+func (s *Store) Replicas(ctx context.Context) ([]Replica, error) { return lease.Replicas(ctx, s.state) }
+
+// OpenPartition takes over the partition that held is for, and fences its
+// former holder. The caller must Close it.
+func (s *Store) OpenPartition(ctx context.Context, held *Lease) (*Partition, error) {
+	return partition.Open(ctx, partition.Parts{
+		Client: s.client, State: s.state, Gate: s.gate, History: s.History(), Letters: s.DLQ(), Log: s.log,
+	}, held)
+}
+
+// RunJanitor keeps the store within its [Layout] until ctx ends.
+func (s *Store) RunJanitor(ctx context.Context, cfg JanitorConfig) {
+	janitor.Run(ctx, s.client, s.state, s.loops, s.log, cfg)
 }

@@ -153,7 +153,7 @@ func (a *App) startRoles(ctx context.Context, folder *packFolder, webhooks net.L
 	if err := a.startPacks(ctx, folder); err != nil {
 		return err
 	}
-	a.background(a.store.FollowJanitor)
+	a.background(a.store.Gate().Run)
 
 	// The roles stop in the reverse order, each before the one that it feeds.
 	if a.cfg.Roles.Flowrunner {

@@ -75,7 +75,7 @@ func (c *connectors) load(ctx context.Context) error {
 func (c *connectors) Refresh(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	changes, revision, err := c.store.PackChanges(ctx, c.revision)
+	changes, revision, err := c.store.Packs().Changes(ctx, c.revision)
 	old := *c.current.Load()
 	if err != nil || len(changes) == 0 && (c.revision > 0 || len(old) == 0) {
 		return err

@@ -51,13 +51,13 @@ type operations struct {
 
 // startOperations answers operators, and keeps the Worker to the pauses.
 func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (operations, error) {
-	ops := operations{held: &peer.Held{}, letters: a.store.Letters()}
+	ops := operations{held: &peer.Held{}, letters: a.store.DLQ().Index()}
 	table, responder := &api.Table{}, a.newResponder(worker.Lanes)
 	peers := peer.NewGatherer(a.store.Conn(), a.name, a.store)
 
 	jobs := job.NewService(peers, a.cfg.Log)
 	dead := &letters.Service{Store: a.store, Letters: ops.letters}
-	pauses := &pause.Follower{Read: a.store.Pauses, Apply: worker.SetPauses}
+	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: worker.SetPauses}
 	jobs.Register(table, responder)
 	for _, service := range []interface{ Register(*api.Table) }{
 		&status.Service{Store: a.store, Peers: peers, Packs: a.connectors, Letters: ops.letters, Jobs: jobs.Running},

@@ -52,7 +52,7 @@ func (f *packFolder) listing() string {
 }
 
 func (f *packFolder) apply(ctx context.Context, store *streams.Store) error {
-	if err := store.PutPacks(ctx, f.packs); err != nil {
+	if err := store.Packs().Put(ctx, f.packs); err != nil {
 		return err
 	}
 	var namespaces []string
@@ -72,7 +72,7 @@ func (f *packFolder) remove(ctx context.Context, store *streams.Store, namespace
 	if len(namespaces) == 0 {
 		return nil
 	}
-	installed, _, err := store.PackChanges(ctx, 0)
+	installed, _, err := store.Packs().Changes(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (f *packFolder) remove(ctx context.Context, store *streams.Store, namespace
 		if p.Encoded == nil || !slices.Contains(namespaces, p.Namespace) {
 			continue
 		}
-		if err := store.RemovePack(ctx, p.Namespace); err != nil {
+		if err := store.Packs().Remove(ctx, p.Namespace); err != nil {
 			return err
 		}
 		f.log.Warn("removed a pack whose file is gone", "namespace", p.Namespace)

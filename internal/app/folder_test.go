@@ -39,7 +39,7 @@ func TestARemovalThatFailsIsMadeLater(t *testing.T) {
 	}
 	store := open()
 	must(folder.apply(t.Context(), store))
-	if left, err := store.Packs(t.Context()); err != nil || len(left) > 0 {
+	if left, err := store.Packs().List(t.Context()); err != nil || len(left) > 0 {
 		t.Errorf("%d packs are left, %v", len(left), err)
 	}
 }

@@ -17,9 +17,9 @@ import (
 
 func (a *App) startIngest(listener net.Listener) {
 	inbox := a.store.Inbox()
-	ingest := &intake.Ingest{Intakes: a.connectors, Inbox: inbox}
+	ingest := &intake.Ingest{Intakes: a.connectors, Inbox: inbox, Room: a.store.Gate()}
 	a.join(a.store.InboxReaders(a.name), func(ctx context.Context, lease *streams.Lease) error {
-		return a.store.ReadInbox(ctx, lease, &countingMapper{Ingest: ingest, stats: a.observer.stats})
+		return inbox.Read(ctx, lease, &countingMapper{Ingest: ingest, stats: a.observer.stats})
 	})
 	a.background(inbox.Run)
 	a.serve(webhook.NewServer(webhook.Config{

@@ -16,3 +16,9 @@ type Inbox interface {
 	// returns once they are on disk. It keeps nothing of events' memory.
 	Append(ctx context.Context, events []pipeline.QueueEnvelope) error
 }
+
+// Room says whether the store takes more events.
+type Room interface {
+	// Admits reports false while the event's owner has filled its share.
+	Admits(e *pipeline.QueueEnvelope) bool
+}

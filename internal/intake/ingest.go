@@ -64,6 +64,8 @@ type Intakes interface {
 type Ingest struct {
 	Intakes Intakes
 	Inbox   Inbox
+	// Room may be nil, for no bound.
+	Room Room
 }
 
 // A Webhook is a vendor's request.
@@ -129,9 +131,19 @@ func (in *Ingest) Accept(ctx context.Context, w *Webhook) (Receipt, error) {
 		return id
 	})
 	if err == nil && len(events) > 0 {
-		err = in.Inbox.Append(ctx, events)
+		err = in.store(ctx, events)
 	}
 	return Receipt{Answer: signature.Answer{Status: intake.status}, Events: len(events), Secret: secret}, err
+}
+
+// store takes all of a webhook's events or none.
+func (in *Ingest) store(ctx context.Context, events []pipeline.QueueEnvelope) error {
+	for i := range events {
+		if in.Room != nil && !in.Room.Admits(&events[i]) {
+			return ErrNamespaceFull
+		}
+	}
+	return in.Inbox.Append(ctx, events)
 }
 
 func (i *Intake) verify(w *Webhook) (secret string, err error) {

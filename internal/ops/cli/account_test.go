@@ -31,7 +31,7 @@ credentials:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := store.PutPacks(t.Context(), []*pack.Pack{p}); err != nil {
+	if err := store.Packs().Put(t.Context(), []*pack.Pack{p}); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv(accounts.KeySecret, strings.Repeat("k", 32))

@@ -82,7 +82,7 @@ func (e *eraser) unfinished(ctx context.Context) error {
 	if e.DryRun {
 		return nil
 	}
-	if err := e.Store.EmptyInbox(ctx); err != nil {
+	if err := e.Store.Inbox().Empty(ctx); err != nil {
 		return err
 	}
 	reports, err := askDiscard.Gather(ctx, e.Peers, discardOrder{e.EraseRequest, e.partitions})
@@ -102,7 +102,7 @@ func (e *eraser) events(ctx context.Context) error {
 		Partitions: e.partitions, Mentions: cmp.Or(e.SourceID, e.Account),
 		Match: func(event *pipeline.QueueEnvelope) bool { return e.covers(event.Object()) },
 	}
-	return e.Store.EraseEvents(ctx, search, e.DryRun, func(event *streams.StoredEvent) {
+	return e.Store.History().EraseEvents(ctx, search, e.DryRun, func(event *streams.StoredEvent) {
 		e.objects[event.Key()] = struct{}{}
 		e.count(func(n *api.Erasure) { n.Events++ })
 	})
@@ -117,7 +117,7 @@ func (e *eraser) deadLetters(ctx context.Context) error {
 	})
 	for _, sequence := range sequences {
 		if !e.DryRun {
-			if err := e.Store.EraseLetter(ctx, sequence); err != nil {
+			if err := e.Store.DLQ().EraseLetter(ctx, sequence); err != nil {
 				return err
 			}
 		}
@@ -128,7 +128,7 @@ func (e *eraser) deadLetters(ctx context.Context) error {
 
 func (e *eraser) notes(ctx context.Context) error {
 	search := streams.NoteSearch{Partitions: e.partitions, Mentions: []string{e.Namespace}}
-	erased, err := e.Store.EraseNotes(ctx, search, e.DryRun, func(note *pipeline.Note) bool {
+	erased, err := e.Store.History().EraseNotes(ctx, search, e.DryRun, func(note *pipeline.Note) bool {
 		_, covered := e.objects[note.Object]
 		return covered
 	}, func(state *pipeline.SyncState) bool { return e.covers(state.Object) })

@@ -39,7 +39,7 @@ func (s *Service) fatesOf(ctx context.Context, objects []pipeline.Digest, since 
 	if one != nil {
 		search.Since, search.Mentions = time.Time{}, []string{one.SourceID}
 	}
-	notes, syncStates, err := s.Store.Notes(ctx, search,
+	notes, syncStates, err := s.Store.History().Notes(ctx, search,
 		func(note *pipeline.Note) bool { return slices.Contains(objects, note.Object) },
 		func(state *pipeline.SyncState) bool { return one != nil && state.Object == *one })
 	if err != nil {

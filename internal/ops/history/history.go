@@ -79,7 +79,7 @@ func (s *Service) events(ctx context.Context, r api.EventsRequest) (*api.Events,
 		search.Mentions = r.ID
 		search.Match = func(e *pipeline.QueueEnvelope) bool { return (e.ID == r.ID || e.EventID == r.ID) && inScope(e) }
 	}
-	stretch, err := s.Store.Stretch(ctx, search)
+	stretch, err := s.Store.History().Stretch(ctx, search)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (s *Service) events(ctx context.Context, r api.EventsRequest) (*api.Events,
 }
 
 func (s *Service) event(ctx context.Context, r api.ShowRequest) (*api.EventDetail, error) {
-	e, err := s.Store.Event(ctx, r.Sequence)
+	e, err := s.Store.History().Event(ctx, r.Sequence)
 	if errors.Is(err, streams.ErrGone) {
 		return nil, api.NotFound("event %d is not in the history", r.Sequence)
 	} else if err != nil {
@@ -130,7 +130,7 @@ func (s *Service) event(ctx context.Context, r api.ShowRequest) (*api.EventDetai
 
 func (s *Service) object(ctx context.Context, r api.ObjectRequest) (*api.History, error) {
 	key := r.Key()
-	stretch, err := s.Store.Stretch(ctx, streams.Search{Object: key, Mentions: r.SourceID})
+	stretch, err := s.Store.History().Stretch(ctx, streams.Search{Object: key, Mentions: r.SourceID})
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func (s *Service) object(ctx context.Context, r api.ObjectRequest) (*api.History
 	for _, item := range slices.Backward(fates.keptBefore(from)) {
 		if len(events) == maxHistory {
 			history.Earlier++
-		} else if e, err := s.Store.KeptEvent(ctx, item); err == nil {
+		} else if e, err := s.Store.History().KeptEvent(ctx, item.Sequence, item.Kept); err == nil {
 			events = slices.Insert(events, 0, foundOf(e))
 		} else if !errors.Is(err, streams.ErrGone) {
 			return nil, err

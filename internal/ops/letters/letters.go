@@ -83,7 +83,7 @@ func (s *Service) listLetters(ctx context.Context, r api.LettersRequest) (*api.L
 }
 
 func (s *Service) showLetter(ctx context.Context, r api.ShowRequest) (*api.LetterDetail, error) {
-	letter, err := s.Store.Letter(ctx, r.Sequence)
+	letter, err := s.Store.DLQ().Letter(ctx, r.Sequence)
 	if errors.Is(err, streams.ErrGone) {
 		return nil, api.NotFound("there is no dead letter %d", r.Sequence)
 	} else if err != nil {

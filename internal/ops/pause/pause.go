@@ -68,7 +68,7 @@ func (s *Service) checkPause(ctx context.Context, p pipeline.Pause) error {
 }
 
 func (s *Service) setPaused(ctx context.Context, pause pipeline.Pause, paused bool) (*api.Pauses, error) {
-	changed, err := s.Store.SetPaused(ctx, pause, paused)
+	changed, err := s.Store.Pauses().Set(ctx, pause, paused)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +76,6 @@ func (s *Service) setPaused(ctx context.Context, pause pipeline.Pause, paused bo
 	if _, err := askPauses.Gather(ctx, s.Peers, peer.Nothing{}); err != nil {
 		return nil, err
 	}
-	pauses, err := s.Store.Pauses(ctx)
+	pauses, err := s.Store.Pauses().List(ctx)
 	return &api.Pauses{Changed: changed, Pauses: append([]pipeline.Pause{}, pauses...)}, err
 }

@@ -49,7 +49,7 @@ func (s *Service) replayLetters(_ context.Context, r api.ReplayLettersRequest) (
 		if err := s.Packs.Refresh(ctx); err != nil {
 			return err
 		}
-		arrivals := s.Store.Arrivals(nil)
+		arrivals := s.Store.History().Arrivals(nil)
 		if !r.Force {
 			var err error
 			if arrivals, err = s.arrivalsSince(ctx, j, infos); err != nil {
@@ -58,7 +58,7 @@ func (s *Service) replayLetters(_ context.Context, r api.ReplayLettersRequest) (
 		}
 		j.Step("replaying", 0, len(infos))
 		for limiter := limiterOf(r.Pace); len(infos) > 0; {
-			letters, err := s.Store.LoadLetters(ctx, infos[:min(len(infos), limiter.Burst())])
+			letters, err := s.Store.DLQ().LoadLetters(ctx, infos[:min(len(infos), limiter.Burst())])
 			if err == nil && !r.DryRun {
 				err = limiter.WaitN(ctx, len(letters))
 			}
@@ -89,7 +89,7 @@ func (s *Service) arrivalsSince(ctx context.Context, j *job.Job, infos []streams
 		}
 	}
 	for len(unmapped) > 0 {
-		letters, err := s.Store.LoadLetters(ctx, unmapped)
+		letters, err := s.Store.DLQ().LoadLetters(ctx, unmapped)
 		if err != nil {
 			return nil, err
 		}
@@ -102,7 +102,7 @@ func (s *Service) arrivalsSince(ctx context.Context, j *job.Job, infos []streams
 			}
 		}
 	}
-	arrivals := s.Store.Arrivals(objects)
+	arrivals := s.Store.History().Arrivals(objects)
 	return arrivals, arrivals.CatchUp(ctx, func(done, total int) { j.Step("looking for later events", done, total) })
 }
 
@@ -128,7 +128,7 @@ func (s *Service) replayBatch(ctx context.Context, j *job.Job, infos []streams.L
 	if !dryRun {
 		// A cancelled job finishes its batch, so that its counts are true.
 		ctx := context.WithoutCancel(ctx)
-		if err := s.Store.Resubmit(ctx, again); err != nil {
+		if err := s.Store.History().Resubmit(ctx, again); err != nil {
 			return err
 		}
 		if err := s.Letters.Close(ctx, replayed, pipeline.Replayed); err != nil {
@@ -165,7 +165,7 @@ func (s *Service) replay(ctx context.Context, r api.ReplayRequest) (*api.Job, er
 }
 
 func (r *rerun) run(ctx context.Context) error {
-	stretch, err := r.Store.Stretch(ctx, searchFor(r.Scope, r.Period))
+	stretch, err := r.Store.History().Stretch(ctx, searchFor(r.Scope, r.Period))
 	if err == nil && r.Unrouted {
 		stretch, err = r.findUnrouted(ctx, stretch)
 	}
@@ -194,7 +194,7 @@ func (r *rerun) run(ctx context.Context) error {
 // findUnrouted narrows stretch to the runs whose last note says unrouted.
 func (r *rerun) findUnrouted(ctx context.Context, stretch streams.Stretch) (streams.Stretch, error) {
 	r.job.Step("looking for unrouted events", 0, 0)
-	notes, _, err := r.Store.Notes(ctx, streams.NoteSearch{Since: r.Since.Time(), Mentions: []string{r.Namespace}},
+	notes, _, err := r.Store.History().Notes(ctx, streams.NoteSearch{Since: r.Since.Time(), Mentions: []string{r.Namespace}},
 		func(note *pipeline.Note) bool { return note.Namespace == r.Namespace }, func(*pipeline.SyncState) bool { return false })
 	r.unrouted = map[uint64][]*pipeline.Note{}
 	from, through := uint64(math.MaxUint64), uint64(0)
@@ -248,10 +248,10 @@ func (r *rerun) flush(ctx context.Context) error {
 			return err
 		}
 		ctx := context.WithoutCancel(ctx)
-		if err := r.Store.Resubmit(ctx, r.batch); err != nil {
+		if err := r.Store.History().Resubmit(ctx, r.batch); err != nil {
 			return err
 		}
-		if err := r.Store.AddNotes(ctx, r.notes); err != nil {
+		if err := r.Store.History().AddNotes(ctx, r.notes); err != nil {
 			return err
 		}
 	}
@@ -262,7 +262,7 @@ func (r *rerun) flush(ctx context.Context) error {
 
 // pace also waits while the namespace is full, as a vendor would have to.
 func (r *rerun) pace(ctx context.Context) error {
-	for len(r.batch) > 0 && slices.Contains(r.Store.FullNamespaces(), r.Namespace) {
+	for len(r.batch) > 0 && slices.Contains(r.Store.Gate().FullNamespaces(), r.Namespace) {
 		r.job.Update(func(state *api.Job) { state.Step = "waiting for the backlog to drain" })
 		if !concur.Sleep(ctx, time.Second) {
 			return context.Cause(ctx)

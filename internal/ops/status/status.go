@@ -48,7 +48,7 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 	if status.Store, err = s.Store.Space(ctx); err != nil {
 		return nil, err
 	}
-	pauses, err := s.Store.Pauses(ctx)
+	pauses, err := s.Store.Pauses().List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 	accepted := sumRows(counts.Accepted)
 	for i := range status.Namespaces {
 		namespace := &status.Namespaces[i]
-		namespace.Accepted, namespace.Full = accepted[stats.NamespaceKey(namespace.Namespace)], slices.Contains(s.Store.FullNamespaces(), namespace.Namespace)
+		namespace.Accepted, namespace.Full = accepted[stats.NamespaceKey(namespace.Namespace)], slices.Contains(s.Store.Gate().FullNamespaces(), namespace.Namespace)
 	}
 	status.Refused = largest(counts.Webhooks, func(k stats.WebhookKey) bool { return k.Reason != "" && api.Selects(r.Namespace, k.Namespace) })
 	status.Unrouted = largest(counts.Unrouted, func(k stats.UnroutedKey) bool { return api.Selects(r.Namespace, k.Namespace) })

@@ -79,7 +79,7 @@ func (c *accountAdd) Run(ctx context.Context, term *ui.Terminal) error {
 
 // credential finds the per-account credential that the command means.
 func (c *accountAdd) credential(ctx context.Context, store *streams.Store) (string, pack.Credential, error) {
-	packs, err := store.Packs(ctx)
+	packs, err := store.Packs().List(ctx)
 	if err != nil {
 		return "", pack.Credential{}, err
 	}

@@ -101,7 +101,7 @@ func (c *dlqShow) Run(ctx context.Context, term *ui.Terminal) error {
 		return err
 	}
 	defer store.Conn().Close()
-	letter, err := store.Letter(ctx, c.Letter)
+	letter, err := store.DLQ().Letter(ctx, c.Letter)
 	if errors.Is(err, streams.ErrGone) {
 		return fmt.Errorf("there is no dead letter %d", c.Letter)
 	} else if err != nil {

@@ -46,7 +46,7 @@ func (c *packApplyCommand) Run(ctx context.Context, term *ui.Terminal) error {
 	for i, p := range loaded {
 		all[i] = p.Pack
 	}
-	if err := store.PutPacks(ctx, all); err != nil {
+	if err := store.Packs().Put(ctx, all); err != nil {
 		return err
 	}
 	for _, p := range loaded {
@@ -167,7 +167,7 @@ func (c *packRemoveCommand) Run(ctx context.Context, term *ui.Terminal) error {
 		return err
 	}
 	defer store.Conn().Close()
-	if err := store.RemovePack(ctx, c.Namespace); err != nil {
+	if err := store.Packs().Remove(ctx, c.Namespace); err != nil {
 		return err
 	}
 	fmt.Fprintln(term.Out, "removed", c.Namespace)
@@ -180,7 +180,7 @@ func installedPacks(ctx context.Context, c flags.Connection) (map[string]*pack.P
 		return nil, err
 	}
 	defer store.Conn().Close()
-	all, err := store.Packs(ctx)
+	all, err := store.Packs().List(ctx)
 	installed := map[string]*pack.Pack{}
 	for _, p := range all {
 		installed[p.Namespace] = p

@@ -1,0 +1,61 @@
+package jet_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/storetest"
+)
+
+// A stream that takes no chunks for a moment looks like one with no leader.
+func TestObjectIsWholeAfterAnElection(t *testing.T) {
+	s := storetest.New(t, layout.Layout{})
+	config := must(s.Client.JetStream().Stream(t.Context(), "OBJ_"+layout.TransitBucket)).CachedInfo().Config
+	deaf := config
+	deaf.Subjects = []string{"$O." + layout.TransitBucket + ".M.>"}
+	must(s.Client.JetStream().UpdateStream(t.Context(), deaf))
+	var election sync.WaitGroup
+	defer election.Wait()
+	election.Go(func() {
+		time.Sleep(100 * time.Millisecond) // less than the client waits before it sends again
+		must(s.Client.JetStream().UpdateStream(t.Context(), config))
+	})
+
+	transit := must(s.Client.Objects(layout.TransitBucket).Open(t.Context()))
+	data := make([]byte, jet.MaxInline)
+	must(rand.Read(data))
+	storetest.Eventually(t, "it is stored", func() bool {
+		_, err := transit.PutBytes(t.Context(), "large", data)
+		return err == nil
+	})
+	for reader, bucket := range map[string]jetstream.ObjectStore{"ours": transit, "the client's": must(s.Client.JetStream().ObjectStore(t.Context(), layout.TransitBucket))} {
+		if got, err := bucket.GetBytes(t.Context(), "large"); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("%s read %d of %d bytes: %v", reader, len(got), len(data), err)
+		}
+	}
+}
+
+func TestAnObjectThatIsCancelledLeavesNoChunks(t *testing.T) {
+	s := storetest.New(t, layout.Layout{})
+	config := s.Info(layout.Blobs).Config
+	config.Subjects = []string{"$O." + layout.BlobsBucket + ".C.>"}
+	must(s.Client.JetStream().UpdateStream(t.Context(), config))
+	// The writer is stopped at its last step, with every chunk stored.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	must(s.Client.Conn().Subscribe("$O."+layout.BlobsBucket+".M.>", func(*nats.Msg) { cancel() }))
+
+	_, err := s.Client.Blobs().Put(ctx, jetstream.ObjectMeta{Name: "large"}, make([]byte, jet.MaxInline))
+	if state := s.Info(layout.Blobs).State; err == nil || state.LastSeq != 2 || state.Msgs != 0 {
+		t.Errorf("got %v, and %d of %d chunks are left", err, state.Msgs, state.LastSeq)
+	}
+}

@@ -1,0 +1,112 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"unique"
+
+	"github.com/sluice/sluice/pipeline"
+)
+
+const checkpointVersion = 1
+
+// A Checkpoint is one message of a partition's journal. With those before it,
+// it says: every event up to Cursor is finished, but for these WorkItems.
+// It is stored as a version byte and a gob, so field names are part of the format.
+type Checkpoint struct {
+	Cursor uint64
+	// A Snapshot lists all unfinished WorkItems, and replaces the journal.
+	Snapshot bool
+	// Released marks a holder's last checkpoint.
+	Released bool
+	Classes  []pipeline.Class
+	Parked   []parkedItem
+	Finished []ItemID
+
+	classIndex map[unique.Handle[pipeline.Class]]int
+}
+
+// An ItemID names a WorkItem within its partition.
+type ItemID struct {
+	Sequence uint64
+	Branch   string
+}
+
+// A parkedItem refers to its event, so parking copies no payload.
+type parkedItem struct {
+	Sequence uint64
+	Object   []byte
+	Class    int
+	Received int64
+	Size     int32
+	// Kept is the sequence of the event's copy in the kept stream, or 0.
+	Kept  uint64
+	State *pipeline.State
+}
+
+// IDOf returns what names item in its partition.
+func IDOf(item *pipeline.WorkItem) ItemID { return ItemID{item.Sequence, item.Class.Value().Branch} }
+
+// Park adds an unfinished WorkItem.
+func (c *Checkpoint) Park(item *pipeline.WorkItem, state *pipeline.State, kept uint64) {
+	class, known := c.classIndex[item.Class]
+	if !known {
+		if c.classIndex == nil {
+			c.classIndex = map[unique.Handle[pipeline.Class]]int{}
+		}
+		class = len(c.Classes)
+		c.classIndex[item.Class], c.Classes = class, append(c.Classes, item.Class.Value())
+	}
+	c.Parked = append(c.Parked, parkedItem{item.Sequence, item.Object[:], class, item.Received, item.Size, kept, state})
+}
+
+// Encode returns c as it is stored.
+func (c *Checkpoint) Encode() ([]byte, error) {
+	data := bytes.NewBuffer([]byte{checkpointVersion})
+	err := gob.NewEncoder(data).Encode(c)
+	return data.Bytes(), err
+}
+
+// Decode is the reverse of [Checkpoint.Encode].
+func Decode(data []byte) (*Checkpoint, error) {
+	if len(data) == 0 {
+		return nil, errors.New("the checkpoint is empty")
+	}
+	if err := pipeline.CheckVersion("the checkpoint", int(data[0]), checkpointVersion); err != nil {
+		return nil, err
+	}
+	var c Checkpoint
+	if err := gob.NewDecoder(bytes.NewReader(data[1:])).Decode(&c); err != nil {
+		return nil, fmt.Errorf("decode checkpoint: %w", err)
+	}
+	for _, parked := range c.Parked {
+		if parked.Class < 0 || parked.Class >= len(c.Classes) || len(parked.Object) != len(pipeline.Digest{}) {
+			return nil, fmt.Errorf("the checkpoint's entry for event %d is damaged", parked.Sequence)
+		}
+	}
+	return &c, nil
+}
+
+func (r *Recovery) apply(c *Checkpoint) {
+	if c.Snapshot {
+		clear(r.items)
+	}
+	r.Cursor, r.Interrupted = c.Cursor, !c.Released
+	classes := make([]unique.Handle[pipeline.Class], len(c.Classes))
+	for i, class := range c.Classes {
+		classes[i] = unique.Make(class)
+	}
+	for _, parked := range c.Parked {
+		item := &pipeline.WorkItem{
+			Sequence: parked.Sequence, Object: pipeline.Digest(parked.Object), Class: classes[parked.Class],
+			Received: parked.Received, Size: parked.Size,
+		}
+		item.Restore(parked.State)
+		r.items[IDOf(item)] = Entry{item, parked.State, parked.Kept}
+	}
+	for _, id := range c.Finished {
+		delete(r.items, id)
+	}
+}

@@ -1,0 +1,9 @@
+package lease
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/leak"
+)
+
+func TestMain(m *testing.M) { leak.Check(m) }

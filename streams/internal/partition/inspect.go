@@ -1,0 +1,71 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/layout"
+)
+
+// A Standing is where some objects of a partition stand: each of their events
+// up to Cursor is finished and has its notes stored, but for Items.
+type Standing struct {
+	Partition int          `json:"partition"`
+	Cursor    uint64       `json:"cursor"`
+	Items     []Unfinished `json:"items,omitempty"`
+}
+
+// Unfinished is a WorkItem as an operator sees it.
+type Unfinished struct {
+	pipeline.ItemStatus
+	// Kept is not 0 if its event has outlived the history.
+	Kept uint64 `json:"kept,omitempty"`
+}
+
+// Unit returns the partition's number.
+func (p *Partition) Unit() int { return p.lease.Unit }
+
+// Inspect returns where objects stand.
+func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Standing, error) {
+	p.mu.Lock()
+	standing := Standing{Partition: p.Unit(), Cursor: p.cursor}
+	for item, e := range p.live {
+		if !slices.Contains(objects, item.Object) {
+			continue
+		}
+		class := item.Class.Value()
+		status := pipeline.ItemStatus{Sequence: item.Sequence, Flow: class.Flow, Branch: class.Branch}
+		if e.state != nil {
+			status.Attempts, status.LastError, status.Due = e.state.Attempts, e.state.LastError, e.state.Due
+		}
+		standing.Items = append(standing.Items, Unfinished{status, e.kept})
+	}
+	p.mu.Unlock()
+	return standing, p.Flush(ctx)
+}
+
+// AwaitClaims returns once the events that are stored now have been claimed.
+func (p *Partition) AwaitClaims(ctx context.Context) error {
+	events, err := p.events.Info(ctx)
+	if err != nil {
+		return err
+	}
+	for {
+		p.mu.Lock()
+		cursor := p.cursor
+		p.mu.Unlock()
+		next, err := p.events.Next(ctx, p.subject(layout.EventPrefix), cursor+1)
+		switch {
+		case errors.Is(err, jet.ErrGone), err == nil && next.Sequence > events.State.LastSeq:
+			return nil
+		case err != nil:
+			return err
+		case !concur.Sleep(p.ctx, jet.RetryPause):
+			return context.Cause(p.ctx)
+		}
+	}
+}

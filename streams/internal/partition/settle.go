@@ -1,0 +1,128 @@
+package partition
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams/internal/history"
+	"github.com/sluice/sluice/streams/internal/journal"
+	"github.com/sluice/sluice/streams/internal/letters"
+)
+
+// Past maxPendingLetters bytes of dead letters that are not yet stored, a
+// partition's runs wait.
+const maxPendingLetters = 16 << 20
+
+// Renew implements [pipeline.WorkItemService].
+func (p *Partition) Renew(ctx context.Context, item *pipeline.WorkItem, state *pipeline.State) error {
+	if state != nil {
+		p.Retry(item, state)
+	}
+	if state != nil || p.swamped() {
+		if err := p.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	if p.ctx.Err() != nil {
+		return context.Cause(p.ctx)
+	}
+	return p.lease.Check()
+}
+
+// swamped reports whether events die faster than their letters are stored.
+func (p *Partition) swamped() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.pending.letterBytes > maxPendingLetters
+}
+
+// Flush returns once all that has happened in the partition is stored.
+func (p *Partition) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	if p.pending.stored == nil {
+		p.pending.stored = make(chan struct{})
+	}
+	stored := p.pending.stored
+	p.mu.Unlock()
+	concur.Offer(p.hurry, struct{}{})
+	select {
+	case <-stored:
+		return nil
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Retry implements [pipeline.WorkItemService].
+func (p *Partition) Retry(item *pipeline.WorkItem, state *pipeline.State) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.change(item, func(e *entry) { e.state = state })
+}
+
+// change edits item's entry, and reports false if it is finished.
+func (p *Partition) change(item *pipeline.WorkItem, edit func(*entry)) bool {
+	e, live := p.live[item]
+	if !live {
+		return false
+	}
+	before := e.size(item)
+	edit(&e)
+	p.backlog[item.Class.Value().Namespace] += e.size(item) - before
+	if !e.changed {
+		e.changed = true
+		p.pending.changed = append(p.pending.changed, item)
+	}
+	p.live[item] = e
+	return true
+}
+
+// Complete implements [pipeline.WorkItemService].
+func (p *Partition) Complete(items []*pipeline.WorkItem, note *pipeline.Note) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finish(items)
+	if note != nil {
+		p.pending.notes.Notes = append(p.pending.notes.Notes, note)
+	}
+}
+
+// Fail implements [pipeline.WorkItemService].
+func (p *Partition) Fail(items []*pipeline.WorkItem, letter *pipeline.DeadLetter) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finish(items)
+	p.pending.notes.Notes = append(p.pending.notes.Notes, history.NoteOf(items, letter))
+	id := journal.IDOf(items[0])
+	p.pending.letters = append(p.pending.letters, letters.Failure{Sequence: id.Sequence, Branch: id.Branch, Letter: letter})
+	for _, item := range items {
+		p.pending.letterBytes += int(item.Size)
+	}
+}
+
+func (p *Partition) finish(items []*pipeline.WorkItem) {
+	for _, item := range items {
+		e, live := p.live[item]
+		if !live {
+			continue
+		}
+		delete(p.live, item)
+		namespace := item.Class.Value().Namespace
+		if p.backlog[namespace] -= e.size(item); p.backlog[namespace] == 0 {
+			delete(p.backlog, namespace)
+		}
+		if e.parked || e.kept != 0 {
+			p.pending.finished = append(p.pending.finished, finishedItem{journal.IDOf(item), e})
+		}
+	}
+}
+
+// WriteSyncState implements [pipeline.WorkItemService].
+func (p *Partition) WriteSyncState(state *pipeline.SyncState) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pending.notes.SyncStates = append(p.pending.notes.SyncStates, state)
+}

@@ -1,0 +1,35 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+)
+
+func TestEmbeddedServerFlushesEveryWriteAndWantsItsPassword(t *testing.T) {
+	server := must(StartEmbedded(EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "right", Log: slog.New(slog.DiscardHandler)}))
+	defer server.Close()
+	if !server.server.Load().JetStreamConfig().SyncAlways {
+		t.Error("it flushes lazily")
+	}
+	_, err := Connect(strings.Replace(server.URL(), "right", "planted", 1), "test", slog.New(slog.DiscardHandler))
+	if !errors.Is(err, nats.ErrAuthorization) || strings.Contains(err.Error(), "planted") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestServersThatCannotServeAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		version string
+		payload int64
+		want    string
+	}{{"2.12.4", 1 << 20, "too old"}, {"1.99.0", 1 << 20, "too old"}, {"2.15.3", 1 << 19, "max_payload"}, {"2.14.0-RC.1", 1 << 20, "<nil>"}, {"3.0.0", 8 << 20, "<nil>"}} {
+		if got := fmt.Sprint(checkServer(c.version, c.payload)); !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}

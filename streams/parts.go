@@ -1,0 +1,67 @@
+package streams
+
+import (
+	"github.com/sluice/sluice/streams/internal/backup"
+	"github.com/sluice/sluice/streams/internal/history"
+	"github.com/sluice/sluice/streams/internal/inbox"
+	"github.com/sluice/sluice/streams/internal/janitor"
+	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/lease"
+	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/partition"
+	"github.com/sluice/sluice/streams/internal/room"
+	"github.com/sluice/sluice/streams/internal/state"
+)
+
+// DefaultPartitions is how many a new store has, unless its [Layout] says.
+const DefaultPartitions = layout.DefaultPartitions
+
+// ErrGone says that a message, such as an event or a dead letter, is not in the store.
+var ErrGone = jet.ErrGone
+
+// The store's shape and bounds.
+type (
+	Layout        = layout.Layout
+	Gate          = room.Gate
+	JanitorConfig = janitor.Config
+)
+
+// Who holds which work.
+type (
+	Pool       = lease.Pool
+	Lease      = lease.Lease
+	Replica    = lease.Replica
+	Partition  = partition.Partition
+	Standing   = partition.Standing
+	Unfinished = partition.Unfinished
+	Pauses     = state.Pauses
+)
+
+// Inbox is where accepted input lands.
+type Inbox = inbox.Inbox
+
+// The history.
+type (
+	History      = history.History
+	StoredEvent  = history.StoredEvent
+	Search       = history.Search
+	Stretch      = history.Stretch
+	NoteSearch   = history.NoteSearch
+	Resubmission = history.Resubmission
+	Arrivals     = history.Arrivals
+)
+
+// Dead letters.
+type (
+	DLQ         = letters.Queue
+	Letters     = letters.Index
+	LetterInfo  = letters.LetterInfo
+	LetterClass = letters.LetterClass
+)
+
+// Backups.
+type (
+	Contents = backup.Contents
+	Meter    = backup.Meter
+)
