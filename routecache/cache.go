@@ -132,13 +132,11 @@ func (c *Cache) Packs(ctx context.Context) (packs []*pack.Pack, err error) {
 
 // Resolve implements [pipeline.RouteResolver].
 func (c *Cache) Resolve(namespace, eventKind string) ([]pipeline.Route, error) {
-	if table := c.snapshot.Load().routes[namespace]; table != nil {
-		if routes := table.match(eventKind); len(routes) > 0 {
-			return routes, nil
-		}
-	}
-	return nil, pipeline.ErrRouteNotDeclared
+	return c.Routes().Resolve(namespace, eventKind)
 }
+
+// Routes returns the routes as they are now. A later Apply does not change them.
+func (c *Cache) Routes() pipeline.RouteResolver { return c.snapshot.Load() }
 
 // Limits implements [throttle.LimitProvider].
 func (c *Cache) Limits(credential, endpointClass string) []throttle.Limit {

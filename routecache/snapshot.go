@@ -22,6 +22,15 @@ type snapshot struct {
 
 type limitKey struct{ credential, endpointClass string }
 
+func (s *snapshot) Resolve(namespace, eventKind string) ([]pipeline.Route, error) {
+	if table := s.routes[namespace]; table != nil {
+		if routes := table.match(eventKind); len(routes) > 0 {
+			return routes, nil
+		}
+	}
+	return nil, pipeline.ErrRouteNotDeclared
+}
+
 func readSnapshot(ctx context.Context, db *sql.DB) (*snapshot, error) {
 	s := &snapshot{routes: map[string]*routeTable{}, limits: map[limitKey][]throttle.Limit{}}
 	return s, errors.Join(s.readRoutes(ctx, db), s.readLimits(ctx, db))

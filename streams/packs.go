@@ -30,7 +30,8 @@ func (s Packs) Put(ctx context.Context, packs []*pack.Pack) error {
 			return fmt.Errorf("pack %s: %w", p.Namespace, err)
 		}
 		if len(encoded[i]) > jet.MaxInline {
-			return fmt.Errorf("pack %s is %d KiB once resolved; the most is %d", p.Namespace, len(encoded[i])>>10, jet.MaxInline>>10)
+			return fmt.Errorf("pack %s is %d KiB once resolved; the most is %d",
+				p.Namespace, len(encoded[i])>>10, jet.MaxInline>>10)
 		}
 	}
 	for i, p := range packs {
@@ -41,29 +42,13 @@ func (s Packs) Put(ctx context.Context, packs []*pack.Pack) error {
 	return nil
 }
 
-// Remove uninstalls a namespace's pack. Its unfinished work becomes unrouted.
+// Remove uninstalls a namespace's pack.
 func (s Packs) Remove(ctx context.Context, namespace string) error {
-	if _, err := s.bucket.Get(ctx, namespace); errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
+	_, err := s.bucket.Get(ctx, namespace)
+	if errors.Is(err, jetstream.ErrKeyNotFound) || errors.Is(err, jetstream.ErrInvalidKey) {
 		return fmt.Errorf("no pack is installed for namespace %q", namespace)
 	}
 	return s.bucket.Delete(ctx, namespace)
-}
-
-// List returns the installed packs, in the order in which they were applied.
-func (s Packs) List(ctx context.Context) ([]*pack.Pack, error) {
-	changes, _, err := s.Changes(ctx, 0)
-	var packs []*pack.Pack
-	for _, change := range changes {
-		if change.Encoded == nil {
-			continue
-		}
-		p, err := pack.Decode(change.Encoded)
-		if err != nil {
-			return nil, fmt.Errorf("pack %s: %w", change.Namespace, err)
-		}
-		packs = append(packs, p)
-	}
-	return packs, err
 }
 
 // A PackChange is a namespace's new pack.
@@ -82,7 +67,8 @@ func (s Packs) Changes(ctx context.Context, since uint64) ([]PackChange, uint64,
 		m, err := s.stream.Next(ctx, packPrefix+">", since+1)
 		if errors.Is(err, jet.ErrGone) {
 			return changes, since, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, 0, fmt.Errorf("read packs: %w", err)
 		}
 		change := PackChange{Namespace: strings.TrimPrefix(m.Subject, packPrefix)}

@@ -39,12 +39,12 @@ func (a *App) startAdmin(ctx context.Context) (*http.ServeMux, error) {
 // completeAdmin adds the metrics and the console, which need NATS.
 func (a *App) completeAdmin(mux *http.ServeMux) {
 	client := control.NewClient(a.store.Conn())
-	sources := telemetry.Sources{Stats: a.observer.stats, Packs: a.connectors.Packs, Ready: a.Ready}
+	sources := telemetry.Sources{Stats: a.observer.stats, Packs: a.packs.Packs, Ready: a.Ready}
 	if a.cfg.Roles.Dispatch {
 		sources.Status = func(ctx context.Context, r api.StatusRequest) (*api.Status, error) {
 			return api.OpStatus.Call(ctx, client, r)
 		}
 	}
 	mux.Handle("GET /metrics", a.observer.metrics.Handler(sources))
-	mux.Handle("/", console.NewHandler(console.Config{Control: client, Packs: a.connectors.Packs, Token: a.ConsoleToken}))
+	mux.Handle("/", console.NewHandler(console.Config{Control: client, Packs: a.packs.Packs, Token: a.ConsoleToken}))
 }

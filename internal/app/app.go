@@ -22,6 +22,8 @@ import (
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/flow/flowrpc"
 	"github.com/sluice/sluice/internal/ops/console"
+	"github.com/sluice/sluice/internal/pack/inforce"
+	"github.com/sluice/sluice/internal/pack/install"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
@@ -86,13 +88,14 @@ type App struct {
 	// ConsoleToken opens the console.
 	ConsoleToken *console.Token
 
-	cfg        Config
-	name       string // among its role's replicas
-	secrets    secret.Source
-	store      *streams.Store
-	connectors *connectors
-	freeSpace  func() int64 // nil unless NATS is embedded
-	observer   *observer
+	cfg       Config
+	name      string // among its role's replicas
+	secrets   secret.Source
+	store     *streams.Store
+	packs     *inforce.Packs
+	folder    *install.Folder // nil unless Config.Packs is set
+	freeSpace func() int64    // nil unless NATS is embedded
+	observer  *observer
 
 	running atomic.Bool
 	checks  []func() error
@@ -116,8 +119,7 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 	if err := CheckPublicURL(cfg.PublicURL); err != nil {
 		return nil, err
 	}
-	folder, err := loadFolder(cfg)
-	if err != nil {
+	if err := a.openFolder(); err != nil {
 		return nil, err
 	}
 	if err := a.lockData(); err != nil {
@@ -137,7 +139,7 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := a.outlastOutage(ctx, func() error { return a.startRoles(ctx, folder, webhooks) }); err != nil {
+	if err := a.outlastOutage(ctx, func() error { return a.startRoles(ctx, webhooks) }); err != nil {
 		return nil, err
 	}
 	a.completeAdmin(admin)
@@ -146,11 +148,11 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 }
 
 // startRoles starts all that needs NATS.
-func (a *App) startRoles(ctx context.Context, folder *packFolder, webhooks net.Listener) (err error) {
+func (a *App) startRoles(ctx context.Context, webhooks net.Listener) (err error) {
 	if err := a.openStore(ctx); err != nil {
 		return err
 	}
-	if err := a.startPacks(ctx, folder); err != nil {
+	if err := a.startPacks(ctx); err != nil {
 		return err
 	}
 	a.background(a.store.Gate().Run)

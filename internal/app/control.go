@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -29,7 +30,7 @@ func (a *App) newResponder(lanes func() []pipeline.LaneStatus) *peer.Responder {
 	responder := peer.NewResponder(a.store.Conn(), a.name)
 	process := &status.Process{
 		Replica: api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
-		Stats:   a.observer.stats, Packs: a.connectors, MissingSecrets: a.missingSecrets, Lanes: lanes,
+		Stats:   a.observer.stats, Packs: a.packs, MissingSecrets: a.missingSecrets, Lanes: lanes,
 	}
 	process.Register(responder)
 	return responder
@@ -60,12 +61,12 @@ func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (ope
 	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: worker.SetPauses}
 	jobs.Register(table, responder)
 	for _, service := range []interface{ Register(*api.Table) }{
-		&status.Service{Store: a.store, Peers: peers, Packs: a.connectors, Letters: ops.letters, Jobs: jobs.Running},
+		&status.Service{Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Jobs: jobs.Running},
 		&history.Service{Store: a.store, Peers: peers, Letters: dead},
 		dead,
 		&replay.Service{
 			Store: a.store, Letters: ops.letters, Select: dead.Select, Jobs: jobs,
-			Packs: a.connectors, Pack: a.installedPack, Routed: worker.Routed,
+			Packs: a.packs, Pack: a.installedPack, Routed: worker.Routed,
 		},
 		&erase.Service{Store: a.store, Peers: peers, Letters: dead, Jobs: jobs},
 		&pause.Service{Store: a.store, Peers: peers, Pack: a.installedPack},
@@ -103,15 +104,17 @@ func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (ope
 
 // installedPack returns a namespace's pack, even if it was applied a moment ago.
 func (a *App) installedPack(ctx context.Context, namespace string) (*pack.Pack, error) {
-	if err := a.connectors.Refresh(ctx); err != nil {
+	if err := a.packs.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	for _, p := range a.connectors.Packs() {
-		if p.Namespace == namespace {
-			return p, nil
-		}
+	compiled, err := a.packs.Current().Lookup(namespace)
+	if errors.Is(err, pipeline.ErrPackMissing) {
+		return nil, api.NotFound("no pack is installed for namespace %s", namespace)
 	}
-	return nil, api.NotFound("no pack is installed for namespace %s", namespace)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.Pack, nil
 }
 
 func (r Roles) names() (names []string) {

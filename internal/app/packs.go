@@ -2,7 +2,9 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -10,58 +12,85 @@ import (
 	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/flow/flowrpc"
 	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/internal/outbound/accounts"
 	"github.com/sluice/sluice/internal/outbound/batchread"
 	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/outbound/database"
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/inforce"
+	"github.com/sluice/sluice/internal/pack/install"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/routecache"
 	"github.com/sluice/sluice/throttle"
 )
 
-const (
-	refreshEvery = 500 * time.Millisecond
-	// Several batches' worth of runs wait for records, so that one fills while
-	// others are in flight.
-	batchesAhead, minReadAhead = 4, 256
-)
+// refreshEvery is how often a process reads the packs and the pauses.
+const refreshEvery = 500 * time.Millisecond
+
+// openFolder reads the folder of packs, if the process has one.
+func (a *App) openFolder() (err error) {
+	if a.cfg.Packs == "" {
+		return nil
+	}
+	a.folder, err = install.OpenFolder(install.FolderConfig{
+		Dir: a.cfg.Packs, Ledger: a.cfg.dataFile("namespaces"), Log: a.cfg.Log,
+		Backlog: func(ctx context.Context) (map[string]map[string]int, error) {
+			return api.Backlog(ctx, control.NewClient(a.store.Conn()))
+		},
+	})
+	return err
+}
 
 // startPacks applies the folder, if there is one, and follows the installed packs.
-func (a *App) startPacks(ctx context.Context, folder *packFolder) error {
-	cache, err := routecache.Open(ctx, a.dataFile("routes.db"))
+func (a *App) startPacks(ctx context.Context) error {
+	cache, err := routecache.Open(ctx, a.cfg.dataFile("routes.db"))
 	if err != nil {
 		return err
 	}
 	a.onClose(func() { _ = cache.Close() }) // each write was committed
-	var deps flow.Deps
+	compiler := compiler{roles: a.cfg.Roles, secrets: a.secrets}
 	if a.cfg.Roles.Dispatch || a.cfg.Roles.Flowrunner {
-		if deps, err = a.startCallouts(ctx, cache); err != nil {
+		if compiler.deps, err = a.startCallouts(ctx, cache); err != nil {
 			return err
 		}
 	}
-	a.connectors = &connectors{
-		store: a.store, cache: cache, log: a.cfg.Log,
-		compile: func(p *pack.Pack) (*connector, error) { return a.compile(p, deps) },
-	}
-	if folder != nil {
-		if err := folder.apply(ctx, a.store); err != nil {
+	if a.folder != nil {
+		poll := func(ctx context.Context) error { return a.folder.Poll(ctx, a.store.Packs()) }
+		if err := poll(ctx); err != nil {
 			return err
 		}
-		a.background(func(ctx context.Context) { folder.watch(ctx, a.store) })
+		a.background(func(ctx context.Context) {
+			a.store.Loops().Every(ctx, install.PollEvery, "apply the pack folder", poll)
+		})
 	}
-	if err := a.connectors.load(ctx); err != nil {
+	a.packs, err = inforce.Load(ctx, inforce.Config{
+		Store: a.store.Packs(), Cache: cache, Compile: compiler.compile, Log: a.cfg.Log,
+	})
+	if err != nil {
 		return err
 	}
-	for id := range a.cfg.Flows {
-		if c := a.connectors.get(id.Namespace); c == nil || !c.pack.Flows[id.Name].External {
-			return fmt.Errorf("flow %s.%s has a function, but no pack declares it with `external: true`", id.Namespace, id.Name)
+	if err := checkFunctions(a.cfg.Flows, a.packs.Current()); err != nil {
+		return err
+	}
+	compiler.warnOfMissingSecrets(a.packs.Packs(), a.cfg.Log)
+	a.background(func(ctx context.Context) {
+		a.store.Loops().Every(ctx, refreshEvery, "refresh the packs", a.packs.Refresh)
+	})
+	return nil
+}
+
+// checkFunctions refuses a Go function that no pack declares as a flow.
+func checkFunctions(functions map[flowrpc.Flow]pipeline.FlowInvoker, packs *inforce.Snapshot) error {
+	for id := range functions {
+		compiled, err := packs.Lookup(id.Namespace)
+		if errors.Is(err, pipeline.ErrPackMissing) || err == nil && !compiled.Pack.Flows[id.Name].External {
+			return fmt.Errorf("flow %s.%s has a function, but no pack declares it with `external: true`",
+				id.Namespace, id.Name)
 		}
 	}
-	a.warnOfMissingSecrets()
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, refreshEvery, "refresh the packs", a.connectors.Refresh)
-	})
 	return nil
 }
 
@@ -92,45 +121,35 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 	return flow.Deps{Callout: engine, Secrets: a.secrets, Databases: databases, Publisher: flowrpc.NewPublisher(js), Logger: a.cfg.Log}, nil
 }
 
-func (a *App) compile(p *pack.Pack, deps flow.Deps) (c *connector, err error) {
-	c = &connector{pack: p, specs: flowSpecs(p)}
-	if c.intake, err = intake.NewIntake(p, a.secrets); err != nil {
-		return nil, err
-	}
-	if a.cfg.Roles.Dispatch {
-		if c.records, err = batchread.New(p, deps.Callout); err != nil {
-			return nil, err
-		}
-	}
-	if a.cfg.Roles.Flowrunner {
-		c.flows, err = flow.Compile(p, deps)
-	}
-	return c, err
+// A compiler makes of a pack what a process's roles need.
+type compiler struct {
+	roles   Roles
+	secrets secret.Source
+	deps    flow.Deps
 }
 
-func flowSpecs(p *pack.Pack) map[string]pipeline.FlowSpec {
-	readAhead := minReadAhead
-	for _, read := range p.Reads {
-		readAhead = max(readAhead, batchesAhead*read.BatchSize())
+func (c compiler) compile(p *pack.Pack) (parts inforce.Parts, err error) {
+	if parts.Intake, err = intake.NewIntake(p, c.secrets); err != nil {
+		return parts, err
 	}
-	specs := map[string]pipeline.FlowSpec{}
-	for name, f := range p.Flows {
-		spec := pipeline.FlowSpec{Concurrency: f.Concurrency}
-		if need := f.RecordNeed(); need != pack.RecordNone {
-			spec.ReadAhead, spec.RecordOptional = readAhead, need == pack.RecordOptional
+	if c.roles.Dispatch {
+		if parts.Records, err = batchread.New(p, c.deps.Callout); err != nil {
+			return parts, err
 		}
-		specs[name] = spec
 	}
-	return specs
+	if c.roles.Flowrunner {
+		parts.Flows, err = flow.Compile(p, c.deps)
+	}
+	return parts, err
 }
 
 // warnOfMissingSecrets is only a warning, since secrets are looked up at each
 // use and work waits for them.
-func (a *App) warnOfMissingSecrets() {
-	for _, p := range a.connectors.Packs() {
-		for _, name := range a.cfg.Roles.secretNames(p) {
-			if _, err := a.secrets.Secret(name); err != nil {
-				a.cfg.Log.Warn(err.Error(), "namespace", p.Namespace)
+func (c compiler) warnOfMissingSecrets(packs []*pack.Pack, log *slog.Logger) {
+	for _, p := range packs {
+		for _, name := range c.roles.secretNames(p) {
+			if _, err := c.secrets.Secret(name); err != nil {
+				log.Warn(err.Error(), "namespace", p.Namespace)
 			}
 		}
 	}
@@ -138,7 +157,7 @@ func (a *App) warnOfMissingSecrets() {
 
 // WebhookNamespaces returns the namespaces that take webhooks, sorted.
 func (a *App) WebhookNamespaces() (namespaces []string) {
-	for _, p := range a.connectors.Packs() {
+	for _, p := range a.packs.Packs() {
 		if p.AcceptsWebhooks() {
 			namespaces = append(namespaces, p.Namespace)
 		}

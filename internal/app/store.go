@@ -26,13 +26,13 @@ const URLFile = "nats.url"
 // ErrDataInUse says that a data folder is locked.
 var ErrDataInUse = errors.New("another process is using the data folder")
 
-func (a *App) dataFile(name string) string { return filepath.Join(a.cfg.Data, name) }
+func (c *Config) dataFile(name string) string { return filepath.Join(c.Data, name) }
 
 func (a *App) lockData() error {
 	if err := os.MkdirAll(a.cfg.Data, 0o700); err != nil {
 		return fmt.Errorf("data folder: %w", err)
 	}
-	lock := flock.New(a.dataFile("lock"))
+	lock := flock.New(a.cfg.dataFile("lock"))
 	if locked, err := lock.TryLock(); err != nil {
 		return fmt.Errorf("lock the data folder: %w", err)
 	} else if !locked {
@@ -92,7 +92,7 @@ func closeOnceLost(nc *nats.Conn) (stop func()) {
 func (a *App) startEmbedded() (*streams.Embedded, error) {
 	// The password outlives a restart, so that producers can reconnect.
 	password := rand.Text()
-	if stored, err := os.ReadFile(a.dataFile(URLFile)); err == nil {
+	if stored, err := os.ReadFile(a.cfg.dataFile(URLFile)); err == nil {
 		if u, err := url.Parse(strings.TrimSpace(string(stored))); err == nil {
 			if old, _ := u.User.Password(); old != "" {
 				password = old
@@ -110,5 +110,5 @@ func (a *App) startEmbedded() (*streams.Embedded, error) {
 	// The lock on the data folder proves that the last process of this name is
 	// dead, so its leases need not run out first.
 	a.NATSURL, a.name = server.URL(), "up"
-	return server, os.WriteFile(a.dataFile(URLFile), []byte(a.NATSURL+"\n"), 0o600)
+	return server, os.WriteFile(a.cfg.dataFile(URLFile), []byte(a.NATSURL+"\n"), 0o600)
 }

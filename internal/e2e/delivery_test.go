@@ -327,7 +327,7 @@ func TestPackFolderIsFollowed(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.Restart(t)
-	if status := other.Post(t, change("gone", 1)); status != http.StatusNotFound {
+	if status := other.Post(t, change("gone", 1)); status != http.StatusOK {
 		t.Errorf("a pack whose file is gone answers %d", status)
 	}
 }

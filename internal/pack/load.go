@@ -85,8 +85,9 @@ func parse(name string, data []byte) (*Pack, *yamldoc.Node, yamldoc.Mistakes) {
 	if root == nil {
 		return nil, nil, mistakes
 	}
-	mistakes = append(mistakes, substituteVars(root)...)
-	var p Pack
+	defaulted, varMistakes := substituteVars(root)
+	mistakes = append(mistakes, varMistakes...)
+	p := Pack{defaulted: defaulted}
 	mistakes = append(mistakes, yamldoc.Decode(root, &p)...)
 	for _, mistake := range p.mistakes() {
 		if at, fresh := root.Find(mistake.Place); fresh {

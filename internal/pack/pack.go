@@ -35,6 +35,9 @@ type Pack struct {
 	Databases   map[string]Database   `json:"databases,omitempty" doc:"By name, where sql steps run."`
 	Routes      []Route               `json:"routes,omitempty" doc:"Which flow handles which event kinds. The first match wins."`
 	Flows       map[string]Flow       `json:"flows,omitempty" doc:"By name, what is done with events."`
+
+	// defaulted names the Vars that the environment did not set.
+	defaulted []string
 }
 
 var namespacePattern = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)

@@ -9,10 +9,19 @@ import (
 // formatVersion is the pack format that this release reads and writes.
 const formatVersion = 1
 
+// A storedPack is a pack with what only its stored form says.
+type storedPack struct {
+	Pack
+	Defaulted []string `json:"defaulted,omitempty"`
+}
+
 // Encode returns the stored form of a pack: JSON, with what it extends and its
 // vars resolved. Equal packs give equal bytes.
 func (p *Pack) Encode() ([]byte, error) {
-	stored := *p
+	stored := storedPack{Pack: *p}
+	if len(p.Vars) > 0 {
+		stored.Defaulted = p.defaulted
+	}
 	stored.Version = formatVersion
 	data, err := json.Marshal(stored)
 	if err != nil {
@@ -30,10 +39,12 @@ func Decode(data []byte) (*Pack, error) {
 	if err := checkVersion(head.Version); err != nil {
 		return nil, err
 	}
-	var p Pack
-	if err := unmarshalStrictly(data, &p); err != nil {
+	var stored storedPack
+	if err := unmarshalStrictly(data, &stored); err != nil {
 		return nil, fmt.Errorf("decode pack: %w", err)
 	}
+	p := stored.Pack
+	p.defaulted = stored.Defaulted
 	if err := p.mistakes().Err(); err != nil {
 		return nil, fmt.Errorf("pack %s: %w", p.Namespace, err)
 	}

@@ -1,9 +1,11 @@
 package pack
 
 import (
+	"encoding/json"
 	"maps"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/sluice/sluice/internal/pack/yamldoc"
 )
@@ -15,14 +17,16 @@ var (
 
 // A substitution writes the values of vars into a pack's text.
 type substitution struct {
-	vars     map[string]*yamldoc.Node
-	room     int // how many more bytes the values may add
-	mistakes yamldoc.Mistakes
+	vars      map[string]*yamldoc.Node
+	defaulted []string
+	room      int // how many more bytes the values may add
+	mistakes  yamldoc.Mistakes
 }
 
 // substituteVars replaces each ${NAME} by the environment's value or the
-// declared default, and leaves the chosen values under vars.
-func substituteVars(root *yamldoc.Node) yamldoc.Mistakes {
+// declared default, and leaves the chosen values under vars. It returns the
+// names of those that took their default, sorted.
+func substituteVars(root *yamldoc.Node) (defaulted []string, _ yamldoc.Mistakes) {
 	s := substitution{vars: map[string]*yamldoc.Node{}, room: yamldoc.MaxBytes}
 	declared := root.Member("vars")
 	if declared != nil && declared.Kind == yamldoc.Map {
@@ -38,7 +42,8 @@ func substituteVars(root *yamldoc.Node) yamldoc.Mistakes {
 	if s.room < 0 {
 		s.mistakes.Addf(declared, nil, "the vars add more than the limit of %d KiB to the pack", yamldoc.MaxBytes>>10)
 	}
-	return s.mistakes
+	slices.Sort(s.defaulted)
+	return s.defaulted, s.mistakes
 }
 
 func (s *substitution) declare(v *yamldoc.Node) {
@@ -53,6 +58,8 @@ func (s *substitution) declare(v *yamldoc.Node) {
 		}
 	case v.Kind == yamldoc.Null:
 		s.mistakes.Addf(v, yamldoc.Place{"vars", v.Key}, "has no default, and the environment does not set it")
+	default:
+		s.defaulted = append(s.defaulted, v.Key)
 	}
 }
 
@@ -86,6 +93,23 @@ func (s *substitution) apply(n *yamldoc.Node) {
 		}
 		return v.Text
 	})
+}
+
+// LostVars returns the vars for which p has taken its default, although a stored
+// pack was given another value. Where that pack does not say which of its values
+// were defaults, as none stored by 0.1.0 does, all count as given.
+func (p *Pack) LostVars(stored []byte) (lost []string) {
+	var old struct {
+		Vars      map[string]string
+		Defaulted []string
+	}
+	_ = json.Unmarshal(stored, &old) // of a pack that is unreadable, the vars may still be had
+	for _, name := range p.defaulted {
+		if value, had := old.Vars[name]; had && value != p.Vars[name] && !slices.Contains(old.Defaulted, name) {
+			lost = append(lost, name)
+		}
+	}
+	return lost
 }
 
 // EscapeVars doubles the $ of each ${NAME} in text, so that it loads as written.

@@ -2,6 +2,9 @@ package api
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/ops/stats"
@@ -46,6 +49,28 @@ type Status struct {
 	Replicas []Replica                      `json:"replicas"`
 	Jobs     []Job                          `json:"jobs"`
 	Store    streams.Space                  `json:"store"`
+}
+
+// Backlog counts the unfinished events by namespace and flow. It gives up soon,
+// since its callers can do without, and fails rather than count only a part.
+func Backlog(ctx context.Context, asker Asker) (map[string]map[string]int, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	status, err := OpStatus.Call(ctx, asker, StatusRequest{})
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(status.Replicas, func(r Replica) bool { return r.Silent && len(r.Partitions) > 0 }) {
+		return nil, errors.New("a dispatcher does not answer")
+	}
+	backlog := map[string]map[string]int{}
+	for _, namespace := range status.Namespaces {
+		backlog[namespace.Namespace] = map[string]int{}
+		for _, flow := range namespace.Flows {
+			backlog[flow.Namespace][flow.Flow] = flow.Backlog
+		}
+	}
+	return backlog, nil
 }
 
 // A NamespaceStatus sums up a namespace's flows.

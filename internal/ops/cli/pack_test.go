@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/ops/cli"
 	"github.com/sluice/sluice/internal/pack"
@@ -173,4 +174,57 @@ func TestApplyListShowDiffRemove(t *testing.T) {
 	a.run("", "pack remove shpo", 1, "no pack is installed")
 	a.run("", "pack remove shop", 0)
 	a.run("", "pack show shop", 1, "no pack is installed")
+}
+
+func TestApplyKeepsAVarThatThisShellLacksUntilTold(t *testing.T) {
+	t.Setenv("SLUICE_NATS", testenv.NATS(t).URL())
+	a := newAuthor(t)
+	a.run("", "init shopify --namespace shop", 0)
+	t.Setenv("SHOPIFY_API_VERSION", "2030-01")
+	a.run("", "pack apply", 0)
+
+	t.Setenv("SHOPIFY_API_VERSION", "")
+	a.run("", "pack diff", 1, "go back to the default of SHOPIFY_API_VERSION")
+	a.run("", "pack apply", 1, "SHOPIFY_API_VERSION", "--use-defaults")
+	a.run("", "pack show shop", 0, "2030-01")
+	a.run("", "pack apply --use-defaults", 0)
+	a.run("", "pack diff", 0, "no changes")
+}
+
+func TestAnUnreadablePackCanBeListedAndReplaced(t *testing.T) {
+	server := testenv.NATS(t)
+	t.Setenv("SLUICE_NATS", server.URL())
+	a := newAuthor(t)
+	a.run("", "init shopify --namespace shop", 0)
+	a.run("", "init custom --namespace crm", 0)
+	a.run("", "pack apply", 0)
+	if _, err := server.Connect(t).Request("$KV.SLUICE_PACKS.shop", []byte(`{"version":99}`), time.Minute); err != nil {
+		t.Fatal(err)
+	}
+
+	a.run("", "pack list", 0, "/hooks/crm", "UNREADABLE", "format 99")
+	a.run("", "pack show shop", 1, "format 99")
+	a.run("", "pack diff packs/crm.yaml", 0, "no changes")
+	a.run("", "pack diff", 1, "-# the installed pack of shop cannot be read", "shop may have waiting events")
+	a.run("", "pack apply", 0, "applied shop")
+	a.run("", "pack diff", 0, "no changes")
+}
+
+func TestDiffApplyAndRemoveSayWhatWaitingWorkTheyTouch(t *testing.T) {
+	const text = `{namespace: crm, signature: none, envelope: {eventKind: .type, rules: [{match: "*", objectKind: o, sourceId: .id}]},
+  routes: [{match: "*", flow: sync}], flows: {sync: {steps: [{log: hi}]}}}`
+	s := testenv.Start(t, testenv.Options{Pack: text})
+	t.Setenv("SLUICE_NATS", s.NATSURL())
+	a := newAuthor(t)
+	awaitWaiting := func(want string) {
+		testenv.Eventually(t, want, func() bool { return strings.Contains(a.run("", "pack diff edit.yaml", 1), want) })
+	}
+	a.run("", "pause crm", 0)
+	s.Sender(t, "crm").Send(t, `[{"type":"changed","id":1},{"type":"changed","id":2}]`)
+
+	a.write("edit.yaml", strings.Replace(text, `"*", flow`, "typo, flow", 1))
+	awaitWaiting("crm.sync has 2 waiting: some may lose their flow")
+	a.write("edit.yaml", strings.Replace(text, "log: hi", "log: hello", 1))
+	a.run("", "pack apply edit.yaml", 0, "crm.sync has 2 waiting: they run step 1 (log) as new")
+	a.run("", "pack remove crm", 0, "crm.sync has 2 waiting: they lose their flow")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/outbound/accounts"
 	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/install"
 	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/streams"
 )
@@ -79,15 +80,18 @@ func (c *accountAdd) Run(ctx context.Context, term *ui.Terminal) error {
 
 // credential finds the per-account credential that the command means.
 func (c *accountAdd) credential(ctx context.Context, store *streams.Store) (string, pack.Credential, error) {
-	packs, err := store.Packs().List(ctx)
+	installed, err := install.Read(ctx, store.Packs())
 	if err != nil {
 		return "", pack.Credential{}, err
 	}
-	i := slices.IndexFunc(packs, func(p *pack.Pack) bool { return p.Namespace == c.Namespace })
-	if i < 0 {
+	stored, found := installed[c.Namespace]
+	if !found {
 		return "", pack.Credential{}, fmt.Errorf("no pack has the namespace %q: apply it first", c.Namespace)
 	}
-	credentials := packs[i].Credentials
+	if stored.Err != nil {
+		return "", pack.Credential{}, stored.Err
+	}
+	credentials := stored.Pack.Credentials
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(credentials)), func(name string) bool {
 		return !credentials[name].PerAccount() || c.Credential != "" && !strings.EqualFold(name, c.Credential)
 	})

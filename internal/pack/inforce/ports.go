@@ -1,0 +1,53 @@
+package inforce
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/sluice/sluice/internal/intake"
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
+)
+
+// Packs returns [Snapshot.Packs] of the current snapshot.
+func (p *Packs) Packs() []*pack.Pack { return p.Current().Packs() }
+
+// Namespaces returns [Snapshot.Namespaces] of the current snapshot.
+func (p *Packs) Namespaces() []string { return p.Current().Namespaces() }
+
+// Intake implements [intake.Intakes].
+func (p *Packs) Intake(namespace string) (*intake.Intake, error) {
+	compiled, err := p.Current().Lookup(namespace)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.Intake, nil
+}
+
+// Resolve implements [pipeline.RouteResolver]. For a namespace with no usable
+// pack it fails as [Snapshot.Lookup] does.
+func (p *Packs) Resolve(namespace, eventKind string) ([]pipeline.Route, error) {
+	snapshot := p.Current()
+	if _, err := snapshot.Lookup(namespace); err != nil {
+		return nil, err
+	}
+	return snapshot.routes.Resolve(namespace, eventKind)
+}
+
+// Flow implements [pipeline.FlowCatalog].
+func (p *Packs) Flow(namespace, name string) pipeline.FlowSpec {
+	if compiled := p.Current().entries[namespace].compiled; compiled != nil {
+		return compiled.specs[name]
+	}
+	return pipeline.FlowSpec{}
+}
+
+// Read implements [pipeline.BatchReadClient].
+func (p *Packs) Read(ctx context.Context, event *pipeline.QueueEnvelope) (json.RawMessage, error) {
+	compiled, err := p.Current().Lookup(event.Namespace)
+	if err != nil {
+		// The pack went after the run was routed. Its next try is routed anew.
+		return nil, &pipeline.WaitError{Reason: err.Error()}
+	}
+	return compiled.Records.Read(ctx, event)
+}

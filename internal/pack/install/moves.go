@@ -1,0 +1,145 @@
+package install
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/pack"
+)
+
+// nowhere is where work goes that has lost its flow.
+const nowhere = ""
+
+// movesOf returns, for each flow that the old routes feed, the set of flows in
+// which its waiting work may go on under the new routes.
+//
+// The Worker decides this for each event. Here there are only the routes, so a
+// condition that has changed is taken to hold for some events and not for others.
+func movesOf(before, after []pack.Route) map[string]map[string]bool {
+	moves := map[string]map[string]bool{}
+	add := func(from, to string) {
+		if moves[from] == nil {
+			moves[from] = map[string]bool{}
+		}
+		moves[from][to] = true
+	}
+	old, next := indexRoutes(before), indexRoutes(after)
+	for position, route := range before {
+		heirs, all := heirsOf(position, old, next)
+		for _, target := range targetsOf(route) {
+			for _, heir := range heirs {
+				to := successor(target.Flow, route, heir)
+				add(target.Flow, to)
+				if filtersAnew(heir, to, route, target) {
+					add(target.Flow, nowhere)
+				}
+			}
+			if !all {
+				add(target.Flow, nowhere)
+			}
+		}
+	}
+	return moves
+}
+
+// heirsOf returns the new routes that may take events of the old route at a
+// position, and whether they take them all.
+func heirsOf(position int, old, next routeIndex) (heirs []pack.Route, all bool) {
+	route := old.routes[position]
+	for _, i := range next.overlapping(route.Match) {
+		heir := next.routes[i]
+		takenEarlier := slices.ContainsFunc(old.patterns.Matching(heir.Match), func(j int) bool {
+			return j < position && covers(old.routes[j], heir)
+		})
+		if !takenEarlier {
+			heirs = append(heirs, heir)
+		}
+		if covers(heir, route) {
+			return heirs, true
+		}
+	}
+	return heirs, false
+}
+
+// covers reports whether a would take every event that b takes. A pattern that
+// matches another pattern's text matches all that the other does.
+func covers(a, b pack.Route) bool {
+	return pack.Match(a.Match, b.Match) && (a.When == "" || a.When == b.When)
+}
+
+// successor returns the flow in which work goes on when heir takes the place of
+// its route: its own, or else the only new flow if its own is the only one gone.
+func successor(flow string, route, heir pack.Route) string {
+	gone, added := flowsOnlyIn(route, heir), flowsOnlyIn(heir, route)
+	switch {
+	case !slices.Contains(gone, flow):
+		return flow
+	case len(gone) == 1 && len(added) == 1:
+		return added[0]
+	default:
+		return nowhere
+	}
+}
+
+// filtersAnew reports whether heir feeds a flow under a condition that the
+// events of route's target did not have to pass.
+func filtersAnew(heir pack.Route, flow string, route pack.Route, target pack.Target) bool {
+	return slices.ContainsFunc(heir.Also, func(also pack.Target) bool {
+		return also.Flow == flow && !slices.Contains([]string{"", route.When, target.When}, also.When)
+	})
+}
+
+func targetsOf(route pack.Route) []pack.Target {
+	return append([]pack.Target{route.Target}, route.Also...)
+}
+
+func flowsOnlyIn(a, b pack.Route) (flows []string) {
+	for _, target := range targetsOf(a) {
+		if !slices.ContainsFunc(targetsOf(b), func(other pack.Target) bool { return other.Flow == target.Flow }) {
+			flows = append(flows, target.Flow)
+		}
+	}
+	return flows
+}
+
+// A routeIndex finds routes by their patterns.
+type routeIndex struct {
+	routes   []pack.Route
+	patterns *pack.Patterns
+}
+
+func indexRoutes(routes []pack.Route) routeIndex {
+	index := routeIndex{routes, new(pack.Patterns)}
+	for _, route := range routes {
+		index.patterns.Add(route.Match)
+	}
+	return index
+}
+
+// overlapping returns, in order, the positions of the routes that match some
+// event kind which pattern matches too.
+func (x routeIndex) overlapping(pattern string) (positions []int) {
+	if !strings.Contains(pattern, "*") {
+		return x.patterns.Matching(pattern)
+	}
+	start, end := endsOf(pattern)
+	for i, route := range x.routes {
+		overlaps := pack.Match(pattern, route.Match)
+		if strings.Contains(route.Match, "*") {
+			// The stars of each can stand for whatever the other has between its ends.
+			otherStart, otherEnd := endsOf(route.Match)
+			overlaps = (strings.HasPrefix(start, otherStart) || strings.HasPrefix(otherStart, start)) &&
+				(strings.HasSuffix(end, otherEnd) || strings.HasSuffix(otherEnd, end))
+		}
+		if overlaps {
+			positions = append(positions, i)
+		}
+	}
+	return positions
+}
+
+// endsOf returns the text before a pattern's first star, and that after its last.
+func endsOf(pattern string) (start, end string) {
+	start, _, _ = strings.Cut(pattern, "*")
+	return start, pattern[strings.LastIndex(pattern, "*")+1:]
+}
