@@ -94,8 +94,8 @@ func (w *world) Token(
 
 func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 	call := Call{Method: req.Method, URL: req.URL.String(), Headers: map[string]string{}}
-	for name := range req.Header {
-		call.Headers[name] = req.Header.Get(name)
+	for name, values := range req.Header {
+		call.Headers[http.CanonicalHeaderKey(name)] = values[0]
 	}
 	if req.Body != nil {
 		defer req.Body.Close()

@@ -27,9 +27,6 @@ var ErrStopped error = &pipeline.WaitError{
 	For:    100 * time.Millisecond,
 }
 
-// A Header is one line of a request's head.
-type Header struct{ Name, Value string }
-
 // A Call is what varies from one use of an Endpoint to the next.
 type Call struct {
 	// Account matters only if the credential is per account.
@@ -74,7 +71,8 @@ func (e *Engine) Compile(p *pack.Pack, owner string, request pack.Request, names
 	if request.URL != "" {
 		var origin string
 		origin, target = request.SplitURL()
-		if ep.address, err = parseAddress(origin); err != nil {
+		ep.address, err = parseAddress(origin)
+		if err != nil {
 			return nil, fmt.Errorf("url: %w", err)
 		}
 	}
@@ -106,7 +104,6 @@ func (ep *Endpoint) Do(ctx context.Context, call Call) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer req.recycle()
 	permit, err := ep.admitUnlessStopped(ctx, call)
 	if err != nil {
 		return nil, err

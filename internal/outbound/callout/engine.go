@@ -9,6 +9,7 @@ package callout
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
 	"time"
 
@@ -65,7 +66,7 @@ type Engine struct {
 	accounts  Accounts
 	observe   func(Observation)
 	trace     TraceFunc
-	transport *transport
+	transport transport
 	troubles  troubles
 	tokens    *tokens
 }
@@ -75,15 +76,19 @@ func New(options Options) *Engine {
 	if options.Throttler == nil {
 		options.Throttler = throttle.New(throttle.LimitProviderFunc(func(_, _ string) []throttle.Limit { return nil }))
 	}
-	transport := newTransport(options.Transport)
+	carrier := transport{pooled: options.Transport, fresh: options.Transport}
+	if options.Transport == nil {
+		security := &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
+		carrier = newTransport(http.ProxyFromEnvironment, security)
+	}
 	return &Engine{
 		throttler: options.Throttler,
 		secrets:   options.Secrets,
 		accounts:  options.Accounts,
 		observe:   options.Observe,
 		trace:     options.Trace,
-		transport: transport,
-		tokens:    newTokens(options.Accounts, transport),
+		transport: carrier,
+		tokens:    newTokens(options.Accounts, carrier),
 	}
 }
 

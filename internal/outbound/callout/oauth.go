@@ -1,10 +1,13 @@
 package callout
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -85,6 +88,36 @@ func (c *credential) issuer(v *vault, who Holder, base address) issuer {
 	}
 	g.grant = Grant{who, pipeline.DigestOf(parts...)}
 	return g
+}
+
+// tokenClient returns the client with which package oauth2 asks for tokens.
+// Each request has a new connection: one on an idle connection may break and
+// cannot be repeated, as that could spend a refresh token twice.
+func tokenClient(t transport) *http.Client {
+	return &http.Client{
+		Transport:     tokenTransport{t.fresh},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// A tokenTransport has a token server's replies read like any other: by their
+// content, whatever their label says.
+type tokenTransport struct{ via http.RoundTripper }
+
+func (t tokenTransport) RoundTrip(out *http.Request) (*http.Response, error) {
+	in, err := t.via.RoundTrip(out)
+	if err != nil {
+		return nil, reword(err)
+	}
+	body, err := readBody(in)
+	if err != nil {
+		return nil, err
+	}
+	if json.Valid(body) {
+		in.Header.Set("Content-Type", "application/json")
+	}
+	in.Body = io.NopCloser(bytes.NewReader(body))
+	return in, nil
 }
 
 // A refreshError says that the token server gave no token this time.

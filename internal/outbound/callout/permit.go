@@ -63,7 +63,8 @@ func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Dur
 		if ep.credential.PerAccount() {
 			p.holder.Account = account
 		}
-		if p.identity, err = ep.credential.identify(ctx, p.holder, ep.address); err != nil {
+		p.identity, err = ep.credential.identify(ctx, p.holder, ep.address)
+		if err != nil {
 			return Permit{}, err
 		}
 	} else {
@@ -72,7 +73,15 @@ func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Dur
 	if err := ep.engine.troubles.takeTurn(ctx, p.holder, patience); err != nil {
 		return Permit{}, p.notAdmitted(err)
 	}
-	err = ep.engine.throttler.Wait(ctx, throttle.Call{
+	if err := p.awaitQuota(ctx, patience); err != nil {
+		return Permit{}, err
+	}
+	return p, nil
+}
+
+func (p Permit) awaitQuota(ctx context.Context, patience time.Duration) error {
+	ep := p.endpoint
+	err := ep.engine.throttler.Wait(ctx, throttle.Call{
 		Credential:    p.holder.Credential,
 		Account:       p.holder.Account,
 		EndpointClass: ep.access.Class(),
@@ -80,9 +89,9 @@ func (ep *Endpoint) Admit(ctx context.Context, account string, patience time.Dur
 		MaxWait:       max(patience, time.Millisecond),
 	})
 	if err != nil {
-		return Permit{}, p.notAdmitted(err)
+		return p.notAdmitted(err)
 	}
-	return p, nil
+	return nil
 }
 
 func (p Permit) notAdmitted(err error) error {
@@ -108,41 +117,36 @@ func (p Permit) Send(ctx context.Context, call Call) (*Reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer req.recycle()
 	return p.send(ctx, req, call)
 }
 
 func (p Permit) send(ctx context.Context, req *request, call Call) (*Reply, error) {
 	ep := p.endpoint
-	req.address, req.timeout = p.identity.address, ep.timeout
-	req.set(p.identity.headers)
+	req.address = p.identity.address
+	req.set(p.identity.headers...)
 	if call.Sign != nil {
 		signature, err := call.Sign(req.body)
 		if err != nil {
 			return nil, err
 		}
-		req.set(signature)
+		req.set(signature...)
 	}
 
 	var endSpan func(Observation, error)
 	if ep.engine.trace != nil {
 		var traceparent string
 		traceparent, endSpan = ep.engine.trace(ctx, req.method, req.address.host)
-		req.set([]Header{{"traceparent", traceparent}})
+		req.set(Header{"Traceparent", traceparent})
 	}
 
 	started := time.Now()
-	reply, err := ep.engine.transport.roundTrip(ctx, req)
+	reply, err := p.roundTrip(ctx, req)
 	seen := Observation{
-		Namespace: ep.namespace, Credential: ep.access.Credential, EndpointClass: ep.access.Class(), Cost: max(ep.access.Cost, 1),
+		Namespace: ep.namespace, Credential: ep.access.Credential,
+		EndpointClass: ep.access.Class(), Cost: max(ep.access.Cost, 1),
 		Verdict: pack.VerdictRetry, Waited: started.Sub(p.asked), Duration: time.Since(started),
 	}
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w", req.method, req.address.host, p.identity.conceal(err))
-		if _, refused := errors.AsType[*pipeline.GiveUpError](err); !refused && ctx.Err() == nil {
-			err = req.address.down(err)
-		}
-	} else {
+	if err == nil {
 		reply.redact(p.identity.long())
 		seen.Status = reply.Status
 		seen.Verdict, err = p.settle(ctx, req, reply, started)
@@ -157,6 +161,34 @@ func (p Permit) send(ctx context.Context, req *request, call Call) (*Reply, erro
 		return nil, err
 	}
 	return reply, nil
+}
+
+// roundTrip gets req its reply within the endpoint's timeout.
+func (p Permit) roundTrip(ctx context.Context, req *request) (*Reply, error) {
+	ep := p.endpoint
+	timed, cancel := context.WithTimeout(ctx, ep.timeout)
+	defer cancel()
+	reply, err := exchange(timed, ep.engine.transport.pooled, req)
+	if errors.Is(err, errStale) && timed.Err() == nil {
+		// The server may have counted the first request, so this one needs quota too.
+		if err := p.awaitQuota(ctx, stepPatience); err != nil {
+			return nil, err
+		}
+		reply, err = exchange(timed, ep.engine.transport.fresh, req)
+	}
+	switch {
+	case err == nil:
+		return reply, nil
+	case ctx.Err() != nil:
+		err = ctx.Err()
+	case timed.Err() != nil:
+		err = req.address.down(fmt.Errorf("no reply within %s", ep.timeout))
+	case errors.Is(err, errReplyTooLarge), errors.Is(err, errBadGzip), errors.Is(err, errBadURL):
+		// These are about this call alone.
+	default:
+		err = req.address.down(p.identity.conceal(err))
+	}
+	return nil, fmt.Errorf("%s %s: %w", req.method, req.address.host, err)
 }
 
 // settle acts on what reply means.

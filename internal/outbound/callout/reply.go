@@ -3,13 +3,15 @@ package callout
 import (
 	"bytes"
 	"encoding/json"
-	"iter"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/tidwall/gjson"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/pack/formula"
@@ -24,13 +26,13 @@ const redacted = "[redacted]"
 type Reply struct {
 	Status int
 	// Body has any echo of the call's credential replaced, except in JSON's numbers.
-	Body []byte
-	head replyHead
-	body formula.Value // once asked for
+	Body    []byte
+	headers replyHeaders
+	body    formula.Value // once asked for
 }
 
 // Header returns the first header of that name, or "".
-func (r *Reply) Header(name string) string { return r.head.get(name) }
+func (r *Reply) Header(name string) string { return http.Header(r.headers).Get(name) }
 
 // Names implements [formula.Fields].
 func (r *Reply) Names() []string { return pack.ReplyNames() }
@@ -41,11 +43,12 @@ func (r *Reply) Lookup(name string) formula.Value {
 	case "status":
 		return formula.Int(int64(r.Status))
 	case "headers":
-		return formula.Map(r.head)
+		return formula.Map(r.headers)
 	case "body":
 		if r.body.IsNull() && len(r.Body) > 0 {
-			if r.body = formula.Bytes(r.Body); json.Valid(r.Body) {
-				r.body = formula.JSON(bytes.TrimSpace(r.Body))
+			r.body = formula.Bytes(r.Body)
+			if json.Valid(r.Body) {
+				r.body = formula.JSON(r.Body)
 			}
 		}
 		return r.body
@@ -53,9 +56,26 @@ func (r *Reply) Lookup(name string) formula.Value {
 	return formula.Value{}
 }
 
+// withoutByteOrderMark returns JSON that follows such a mark as plain UTF-8,
+// and any other body as it is.
+func withoutByteOrderMark(body []byte) []byte {
+	marked := func(mark string) bool { return bytes.HasPrefix(body, []byte(mark)) }
+	if !marked("\xef\xbb\xbf") && !marked("\xff\xfe") && !marked("\xfe\xff") {
+		return body
+	}
+	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), body)
+	if err != nil || !json.Valid(text) {
+		return body
+	}
+	return text
+}
+
 // redact removes echoes of secrets. In JSON it changes only strings: a number
 // that has a secret's digits cannot be told from data.
 func (r *Reply) redact(secrets []string) {
+	if len(secrets) == 0 {
+		return
+	}
 	var echoes []string
 	for _, secret := range secrets {
 		echoes = append(echoes, spellings(secret)...)
@@ -63,8 +83,12 @@ func (r *Reply) redact(secrets []string) {
 	echoed := func(text []byte) bool {
 		return slices.ContainsFunc(echoes, func(echo string) bool { return bytes.Contains(text, []byte(echo)) })
 	}
-	if echoed(r.head) {
-		r.head = replyHead(scrub(string(r.head), secrets))
+	for _, values := range r.headers {
+		for i, value := range values {
+			if echoed([]byte(value)) {
+				values[i] = scrub(value, secrets)
+			}
+		}
 	}
 	if !echoed(r.Body) {
 		return
@@ -103,7 +127,9 @@ func mapStrings(text []byte, change func(quoted []byte) []byte) []byte {
 // spellings lists the ways in which a server may echo secret.
 func spellings(secret string) []string {
 	quoted := string(gjson.AppendJSONString(nil, secret))
-	return slices.Compact([]string{secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret)})
+	return slices.Compact([]string{
+		secret, quoted[1 : len(quoted)-1], strings.ReplaceAll(secret, "/", `\/`), url.QueryEscape(secret),
+	})
 }
 
 // scrub removes every echo of secrets from text.
@@ -123,58 +149,33 @@ func excerpt(body []byte, secrets []string) string {
 	if len(text) > longest {
 		text = text[:longest] + "…"
 	}
-	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	blank := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+	words := strings.FieldsFunc(strings.ToValidUTF8(text, ""), blank)
 	if len(words) == 0 {
 		return ""
 	}
 	return ": " + strings.Join(words, " ")
 }
 
-// A replyHead holds headers as "name:value\n" lines. Most replies' headers are
-// never read, so they are not worth a map.
-type replyHead []byte
+// replyHeaders are a reply's headers as formulas see them.
+type replyHeaders http.Header
 
-func (h replyHead) with(name, value []byte) replyHead {
-	if bytes.EqualFold(name, []byte("Set-Cookie")) {
-		return h // A session is a secret, and of no use to a flow.
-	}
-	return append(append(append(append(h, name...), ':'), value...), '\n')
-}
-
-func (h replyHead) all() iter.Seq2[[]byte, []byte] {
-	return func(yield func(name, value []byte) bool) {
-		for line := range bytes.Lines(h) {
-			name, value, _ := bytes.Cut(line[:len(line)-1], []byte(":"))
-			if !yield(name, value) {
-				return
-			}
-		}
-	}
-}
-
-func (h replyHead) get(wanted string) string {
-	for name, value := range h.all() {
-		if bytes.EqualFold(name, []byte(wanted)) {
-			return string(value)
-		}
-	}
-	return ""
-}
-
-// Lookup implements [formula.Scope].
-func (h replyHead) Lookup(name string) formula.Value {
-	if value := h.get(name); value != "" {
-		return formula.String(value)
+// Lookup implements [formula.Scope]. The values of a repeated header are joined
+// with commas, which HTTP gives the same meaning.
+func (h replyHeaders) Lookup(name string) formula.Value {
+	values := slices.Compact(slices.Clone(http.Header(h).Values(name))) // A proxy may repeat one as it is.
+	if joined := strings.Join(values, ", "); joined != "" {
+		return formula.String(joined)
 	}
 	return formula.Value{}
 }
 
 // Names implements [formula.Fields].
-func (h replyHead) Names() []string {
-	var names []string
-	for name := range h.all() {
-		names = append(names, strings.ToLower(string(name)))
+func (h replyHeaders) Names() []string {
+	names := make([]string, 0, len(h))
+	for name := range h {
+		names = append(names, strings.ToLower(name))
 	}
 	slices.Sort(names)
-	return slices.Compact(names)
+	return names
 }

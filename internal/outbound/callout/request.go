@@ -2,12 +2,8 @@ package callout
 
 import (
 	"cmp"
-	"net"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
@@ -15,20 +11,9 @@ import (
 
 // An address is where calls go, before a request's own path and query.
 type address struct {
-	origin
+	scheme      string
+	host        string // as in the Host header
 	path, query string // escaped
-}
-
-// An origin is a scheme, host and port.
-type origin struct {
-	scheme string
-	host   string // as in the Host header
-	dial   string // always with a port
-}
-
-// down lays err to o as a whole, and not to one call.
-func (o origin) down(err error) error {
-	return &pipeline.DownError{Destination: strings.ToLower(o.host), Err: err}
 }
 
 func parseAddress(text string) (address, error) {
@@ -36,13 +21,16 @@ func parseAddress(text string) (address, error) {
 	if err != nil {
 		return address{}, err
 	}
-	port := "80"
-	if u.Scheme == "https" {
-		port = "443"
-	}
-	dial := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
-	return address{origin{u.Scheme, u.Host, dial}, u.EscapedPath(), u.RawQuery}, nil
+	return address{u.Scheme, u.Host, u.EscapedPath(), u.RawQuery}, nil
 }
+
+// down lays err to a's host as a whole, and not to one call.
+func (a address) down(err error) error {
+	return &pipeline.DownError{Destination: strings.ToLower(a.host), Err: err}
+}
+
+// A Header is one line of a request's head.
+type Header struct{ Name, Value string }
 
 // A request is a call with its formulas filled in, and everything escaped.
 type request struct {
@@ -51,48 +39,34 @@ type request struct {
 	path, query []byte
 	headers     []Header
 	body        []byte
-	timeout     time.Duration
 }
 
-var requests = sync.Pool{New: func() any { return new(request) }}
-
-func (r *request) recycle() {
-	const largestKept = 64 << 10
-	if cap(r.body) <= largestKept {
-		clear(r.headers)
-		*r = request{path: r.path[:0], query: r.query[:0], headers: r.headers[:0], body: r.body[:0]}
-		requests.Put(r)
-	}
-}
-
-// set adds headers, in place of any with the same names.
-func (r *request) set(headers []Header) {
+// set adds headers. One that is there already, in any letter case, gets the new value.
+func (r *request) set(headers ...Header) {
 	for _, h := range headers {
-		r.headers = slices.DeleteFunc(r.headers, func(old Header) bool { return strings.EqualFold(old.Name, h.Name) })
-		r.headers = append(r.headers, h)
+		at := slices.IndexFunc(r.headers, func(old Header) bool { return strings.EqualFold(old.Name, h.Name) })
+		if at < 0 {
+			r.headers = append(r.headers, h)
+		} else {
+			r.headers[at].Value = h.Value
+		}
 	}
 }
 
-// appendTarget appends the path and query that the request line holds.
-func (r *request) appendTarget(dst []byte) []byte {
+func (r *request) url() string {
+	path := cmp.Or(r.address.path, "/")
 	if len(r.path) > 0 {
-		dst = append(append(dst, strings.TrimSuffix(r.address.path, "/")...), r.path...)
-	} else {
-		dst = append(dst, cmp.Or(r.address.path, "/")...)
+		path = strings.TrimSuffix(r.address.path, "/") + string(r.path)
 	}
-	separator := byte('?')
-	if r.address.query != "" {
-		dst, separator = append(append(dst, separator), r.address.query...), '&'
+	target := r.address.scheme + "://" + r.address.host + path
+	separator := "?"
+	for _, query := range []string{r.address.query, string(r.query)} {
+		if query != "" {
+			target += separator + query
+			separator = "&"
+		}
 	}
-	if len(r.query) > 0 {
-		dst = append(append(dst, separator), r.query...)
-	}
-	return dst
-}
-
-// declaresBody says whether servers expect to be told the body's length.
-func (r *request) declaresBody() bool {
-	return len(r.body) > 0 || r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch
+	return target
 }
 
 // fitsHeader says whether value can stand in a header without ending its line.

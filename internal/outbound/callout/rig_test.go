@@ -34,6 +34,12 @@ func (s secrets) Secret(name string) (string, error) {
 type offline http.HandlerFunc
 
 func (o offline) RoundTrip(r *http.Request) (*http.Response, error) {
+	sent := r.Header
+	r = r.WithContext(r.Context())
+	r.Header = http.Header{}
+	for name, values := range sent { // as a server reads them
+		r.Header.Set(name, values[0])
+	}
 	w := httptest.NewRecorder()
 	o(w, r)
 	return w.Result(), nil
@@ -43,7 +49,7 @@ func answer(status int, body string, headers ...string) offline {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		for _, header := range headers {
 			name, value, _ := strings.Cut(header, ": ")
-			w.Header().Set(name, value)
+			w.Header().Add(name, value)
 		}
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, body)

@@ -30,7 +30,10 @@ type field struct {
 }
 
 func compileTemplate(h pack.HTTP, target string, names []string) (t *template, err error) {
-	t = &template{method: h.Verb(), fixed: []Header{{"User-Agent", "Sluice"}, {"Accept", "application/json, */*"}}}
+	t = &template{
+		method: h.Verb(),
+		fixed:  []Header{{"User-Agent", "Sluice"}, {"Accept", "application/json, */*"}},
+	}
 	if t.target, err = compileTarget(target, names); err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
@@ -73,19 +76,17 @@ func (t *template) uses(name string) bool {
 		slices.ContainsFunc(slices.Concat(t.query, t.headers, t.form), fieldUses)
 }
 
-// render returns a request that the caller recycles. Trying again cannot mend
-// its errors.
+// render writes the request of call. Trying again cannot mend its errors.
 func (t *template) render(call Call) (*request, error) {
-	req := requests.Get().(*request)
+	const further = 3 // room for a key, a credential and a trace
+	req := &request{method: t.method, headers: make([]Header, 0, len(t.fixed)+len(t.headers)+further)}
 	if err := t.fill(req, call); err != nil {
-		req.recycle()
 		return nil, pipeline.GiveUp(err)
 	}
 	return req, nil
 }
 
 func (t *template) fill(req *request, call Call) (err error) {
-	req.method = t.method
 	if err := t.target.fill(req, call.Scope); err != nil {
 		return fmt.Errorf("url: %w", err)
 	}
@@ -106,7 +107,7 @@ func (t *template) fill(req *request, call Call) (err error) {
 			return fmt.Errorf("header %s: its value holds a line break or another control character", f.name)
 		}
 		if value != "" { // so a header can depend on the event, as on whether it has an account
-			req.set([]Header{{f.name, value}})
+			req.set(Header{f.name, value})
 		}
 	}
 

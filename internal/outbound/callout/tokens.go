@@ -33,8 +33,8 @@ type tokenLoad struct {
 	err   error
 }
 
-func newTokens(accounts Accounts, transport *transport) *tokens {
-	return &tokens{accounts: accounts, client: transport.client(), byGrant: map[Grant]*heldToken{}}
+func newTokens(accounts Accounts, t transport) *tokens {
+	return &tokens{accounts: accounts, client: tokenClient(t), byGrant: map[Grant]*heldToken{}}
 }
 
 // get returns a token of g that is either usable or revoked.

@@ -2,7 +2,7 @@ package callout
 
 import (
 	"bytes"
-	"cmp"
+	"compress/flate"
 	"compress/gzip"
 	"context"
 	"crypto/tls"
@@ -11,146 +11,151 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strings"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/pipeline"
 )
 
-var errReplyTooLarge = pipeline.GiveUp(fmt.Errorf("the reply is larger than %d MiB", MaxReplySize>>20))
+const (
+	idleTimeout = 30 * time.Second
+	// connectTimeout bounds a dial and a TLS handshake, which outlive the call
+	// that started them.
+	connectTimeout = 30 * time.Second
+	// pingAfter finds a dead HTTP/2 connection, on which every call would hang.
+	pingAfter   = 10 * time.Second
+	maxHeadSize = 256 << 10
+)
 
-// A transport sends each request once, and follows no redirect.
-//
-// Direct calls are the hot path, and use pools of our own. Whatever needs
-// more than that, a proxy or a replaced network, goes through net/http.
+var (
+	errReplyTooLarge = pipeline.GiveUp(fmt.Errorf("the reply is larger than %d MiB", MaxReplySize>>20))
+	errBadURL        = pipeline.GiveUp(errors.New("the address is not a valid URL"))
+	errBadGzip       = errors.New("the reply says that it is gzipped, but cannot be unzipped")
+	// errStale says that a connection which had served earlier calls ended with
+	// no reply. Most likely the server had just closed it for being idle.
+	errStale = errors.New("the server closed the connection without a reply")
+)
+
+// A transport sends requests through net/http, once each, and follows no redirect.
 type transport struct {
-	standard http.RoundTripper
-	replaced bool
-	proxy    func(*http.Request) (*url.URL, error)
-	tls      *tls.Config
-
-	mu    sync.RWMutex
-	pools map[origin]*pool // nil for an origin behind a proxy
+	// pooled keeps its connections for later calls, and fresh makes one for each.
+	pooled, fresh http.RoundTripper
 }
 
-func newTransport(replacement http.RoundTripper) *transport {
-	t := &transport{
-		standard: replacement,
-		replaced: replacement != nil,
-		proxy:    http.ProxyFromEnvironment,
-		tls:      &tls.Config{MinVersion: tls.VersionTLS12, ClientSessionCache: tls.NewLRUClientSessionCache(0)},
-		pools:    map[origin]*pool{},
+func newTransport(proxy func(*http.Request) (*url.URL, error), security *tls.Config) transport {
+	pooled := &http.Transport{
+		Proxy:                  onceOnly(proxy),
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSClientConfig:        security,
+		TLSHandshakeTimeout:    connectTimeout,
+		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
+		MaxIdleConnsPerHost:    pipeline.DefaultConcurrency,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxHeadSize,
 	}
-	if replacement == nil {
-		t.standard = &http.Transport{
-			Proxy:               func(r *http.Request) (*url.URL, error) { return t.proxy(r) },
-			TLSClientConfig:     t.tls,
-			MaxIdleConnsPerHost: 1024,
-			IdleConnTimeout:     idleTimeout,
+	fresh := pooled.Clone()
+	fresh.DisableKeepAlives = true
+	return transport{pooled, fresh}
+}
+
+// A trip is what is known of one request on its way through net/http.
+type trip struct {
+	begun atomic.Bool
+	// exposed says that it is on a connection that was used before, and that no
+	// byte of a reply has come.
+	exposed atomic.Bool
+}
+
+type tripKey struct{}
+
+// onceOnly keeps net/http from repeating a request whose connection broke. It
+// would try one idle connection after another, so a request that crashes its
+// handler would arrive hundreds of times, past any rate limit. The choice of a
+// proxy is the one hook that can refuse each try.
+func onceOnly(proxy func(*http.Request) (*url.URL, error)) func(*http.Request) (*url.URL, error) {
+	return func(r *http.Request) (*url.URL, error) {
+		if t, ok := r.Context().Value(tripKey{}).(*trip); ok {
+			repeated := t.begun.Swap(true)
+			if repeated {
+				return nil, errStale
+			}
 		}
-	}
-	return t
-}
-
-// client returns a client on the standard transport.
-func (t *transport) client() *http.Client {
-	return &http.Client{
-		Transport:     t.standard,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		return proxy(r)
 	}
 }
 
-func (t *transport) roundTrip(ctx context.Context, req *request) (reply *Reply, err error) {
-	if p := t.pool(req.address.origin); p != nil {
-		reply, err = p.roundTrip(ctx, req)
-	} else {
-		reply, err = t.standardTrip(ctx, req)
-	}
+// exchange sends req through via, and reads the whole reply before ctx ends.
+func exchange(ctx context.Context, via http.RoundTripper, req *request) (*Reply, error) {
+	t := new(trip)
+	ctx = httptrace.WithClientTrace(context.WithValue(ctx, tripKey{}, t), &httptrace.ClientTrace{
+		GotConn:              func(conn httptrace.GotConnInfo) { t.exposed.Store(conn.Reused) },
+		GotFirstResponseByte: func() { t.exposed.Store(false) },
+	})
+	out, err := http.NewRequestWithContext(ctx, req.method, req.url(), bytes.NewReader(req.body))
 	if err != nil {
-		if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
-			err = fmt.Errorf("no reply within %s", req.timeout)
-		}
-		return nil, cmp.Or(ctx.Err(), err)
+		return nil, errBadURL // err would repeat the address, which may be a secret.
 	}
-	if len(reply.Body) > 0 && strings.EqualFold(reply.Header("Content-Encoding"), "gzip") {
-		zipped, err := gzip.NewReader(bytes.NewReader(reply.Body))
-		if err != nil {
-			return nil, err
-		}
-		reply.Body, err = readCapped(zipped)
-		return reply, err
+	values := make([]string, len(req.headers))
+	for i, h := range req.headers {
+		values[i] = h.Value
+		out.Header[h.Name] = values[i : i+1] // Some servers want a name in the pack's own letter case.
 	}
-	return reply, nil
-}
 
-// pool returns nil if calls to o go through net/http.
-func (t *transport) pool(o origin) *pool {
-	t.mu.RLock()
-	p, known := t.pools[o]
-	t.mu.RUnlock()
-	if known || t.replaced {
-		return p
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if p, known = t.pools[o]; !known {
-		if proxy, err := t.proxy(&http.Request{URL: &url.URL{Scheme: o.scheme, Host: o.host}}); proxy == nil && err == nil {
-			p = &pool{origin: o, tls: t.tls}
-		}
-		t.pools[o] = p
-	}
-	return p
-}
-
-func (t *transport) standardTrip(ctx context.Context, req *request) (*Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, req.timeout)
-	defer cancel()
-	address := req.appendTarget([]byte(req.address.scheme + "://" + req.address.host))
-	// The body is copied, since a RoundTripper may read it after it returns.
-	out, err := http.NewRequestWithContext(ctx, req.method, string(address), strings.NewReader(string(req.body)))
+	in, err := via.RoundTrip(out)
 	if err != nil {
-		return nil, pipeline.GiveUp(errors.New("the address is not a valid URL")) // err would repeat it.
+		if t.exposed.Load() || errors.Is(err, errStale) {
+			return nil, errStale
+		}
+		return nil, reword(err)
 	}
-	// When a connection breaks, net/http sends a request again unless it has a
-	// body that cannot be had twice.
-	if out.GetBody = nil; !req.declaresBody() {
-		out.Body = io.NopCloser(strings.NewReader(""))
-	}
-	out.Header.Set("Accept-Encoding", "gzip")
-	for _, h := range req.headers {
-		out.Header.Set(h.Name, h.Value)
-	}
-	in, err := t.standard.RoundTrip(out)
+	body, err := readBody(in)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Body.Close()
-	reply := &Reply{Status: in.StatusCode}
-	for name, values := range in.Header {
-		for _, value := range values {
-			reply.head = reply.head.with([]byte(name), []byte(value))
-		}
-	}
-	reply.Body, err = readCapped(in.Body)
-	return reply, err
+	in.Header.Del("Set-Cookie") // A session is a secret, and of no use to a flow.
+	return &Reply{Status: in.StatusCode, Body: body, headers: replyHeaders(in.Header)}, nil
 }
 
-func readCapped(r io.Reader) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r, MaxReplySize+1))
-	if len(body) > MaxReplySize {
+// readBody reads and closes the body of in, which net/http unzips.
+func readBody(in *http.Response) ([]byte, error) {
+	defer in.Body.Close()
+	if in.Body == http.NoBody {
+		return nil, nil
+	}
+	body, err := io.ReadAll(io.LimitReader(in.Body, MaxReplySize+1))
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	switch {
+	case corrupt, errors.Is(err, gzip.ErrHeader), errors.Is(err, gzip.ErrChecksum):
+		return nil, errBadGzip
+	case err != nil:
+		return nil, reword(err)
+	case len(body) > MaxReplySize:
 		return nil, errReplyTooLarge
 	}
-	return body, err
+	return withoutByteOrderMark(body), nil
 }
 
-func (t *transport) close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, p := range t.pools {
-		if p != nil {
-			p.close()
-		}
+// reword puts a failure of net/http in words that are safe to store.
+func reword(err error) error {
+	_, ofNetwork := errors.AsType[*net.OpError](err)
+	_, ofCertificate := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case ofNetwork, ofCertificate:
+		return err
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the server closed the connection before its reply was whole")
 	}
-	t.client().CloseIdleConnections()
+	// The parser quotes the bytes that it cannot read, which may echo a secret.
+	text, _, _ := strings.Cut(err.Error(), `"`)
+	return errors.New(strings.TrimRight(text, ": "))
+}
+
+func (t transport) close() {
+	for _, via := range []http.RoundTripper{t.pooled, t.fresh} {
+		(&http.Client{Transport: via}).CloseIdleConnections()
+	}
 }
