@@ -30,7 +30,7 @@ type Feed struct {
 func NewFeed(client *jet.Client, held *lease.Lease, after uint64) *Feed {
 	consumer := jet.Consumer{
 		Name: fmt.Sprint("partition-", held.Unit), Subject: layout.Subject(layout.EventPrefix, held.Unit),
-		AckWait: lease.Term,
+		AckWait: lease.Term, InMemory: true,
 	}
 	return &Feed{stream: client.Stream(layout.Events), lease: held, consumer: consumer, through: after}
 }

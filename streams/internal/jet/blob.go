@@ -19,18 +19,28 @@ import (
 // and the message names it in a header. Each blob belongs to one message, and
 // is swept once that message is gone.
 const (
+	// StockMaxPayload is a server's max_payload unless it is set.
 	StockMaxPayload = 1 << 20
-	MaxInline       = StockMaxPayload - 64<<10 // leaves room for headers
-	blobHeader      = "Sluice-Blob"
-	blobChunk       = 768 << 10
-
+	// MaxInline is the largest body that a message holds itself. It leaves room for headers.
+	MaxInline = StockMaxPayload - 64<<10
 	// BlobTimeout bounds the way from the start of a blob to the
 	// acknowledgement of its message.
 	BlobTimeout = time.Minute
+
+	blobHeader = "Sluice-Blob"
+	blobChunk  = 768 << 10
+	// maxBlobName is far past any name that is made here. It bounds a forged one.
+	maxBlobName = 64
 )
 
 // ErrBlobLost says that a message names a blob which cannot be had.
 var ErrBlobLost = errors.New("a large body is missing or damaged")
+
+// Blob returns the name of the blob that holds m's body, or "".
+func (m Message) Blob() string {
+	name := m.Header.Get(blobHeader)
+	return name[:min(len(name), maxBlobName)]
+}
 
 // publishBlob stores m's body as a blob, and m with its name.
 func publishBlob(ctx context.Context, s Stream, m *nats.Msg) (*jetstream.PubAck, error) {
@@ -62,7 +72,7 @@ func publishBlob(ctx context.Context, s Stream, m *nats.Msg) (*jetstream.PubAck,
 
 // Body returns a message's data, or the blob that stands for it.
 func (s Stream) Body(ctx context.Context, m Message) ([]byte, error) {
-	name := m.Header.Get(blobHeader)
+	name := m.Blob()
 	if name == "" {
 		return m.Data, nil
 	}

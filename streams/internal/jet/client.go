@@ -6,6 +6,7 @@ package jet
 import (
 	"context"
 	"encoding/json"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -23,12 +24,16 @@ const (
 // A Client is JetStream on one connection. It is safe for concurrent use.
 type Client struct {
 	js jetstream.JetStream
+	// batchLimit is at most MaxBatch, and falls whenever the server finds a batch too long.
+	batchLimit atomic.Int64
 }
 
 // New returns a Client. It makes no request.
 func New(nc *nats.Conn) (*Client, error) {
 	js, err := jetstream.New(nc)
-	return &Client{js: js}, err
+	c := &Client{js: js}
+	c.batchLimit.Store(MaxBatch)
+	return c, err
 }
 
 // Conn returns the connection.

@@ -3,6 +3,7 @@ package jet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -38,11 +39,33 @@ func IsOutage(err error) bool {
 
 // The server's error codes that nats.go has no name for.
 const (
-	CodeNoStorage     jetstream.ErrorCode = 10047
+	CodeNoStorage jetstream.ErrorCode = 10047
+
+	codeNoMessage     jetstream.ErrorCode = 10037
 	codeWrongLastR1   jetstream.ErrorCode = 10071
 	codeWrongLastRaft jetstream.ErrorCode = 10164
-	codeNoMessage     jetstream.ErrorCode = 10037
+	codeMaxAckPending jetstream.ErrorCode = 10121
+	codeBatchTooLong  jetstream.ErrorCode = 10199
 )
+
+// limits are the settings of a server or an account, by the error that each gives.
+var limits = map[jetstream.ErrorCode]string{
+	10002: "raise the account's max_file, or lower --max-store",
+	10026: "raise max_consumers, of the account or the stream, above the number of partitions",
+	10027: "raise the account's max_streams",
+	10047: "raise the server's max_file_store or the account's max_file, or lower --max-store",
+	10113: "turn off the account's max_bytes_required, since unfinished work must always fit",
+	10122: "raise the account's disk_max_stream_bytes, or lower --max-store",
+	10210: "raise the server's max_inflight_per_stream or max_inflight_total, under batch",
+}
+
+// NameLimit adds to a server's refusal which of its limits is the cause.
+func NameLimit(err error) error {
+	if apiErr, ok := errors.AsType[*jetstream.APIError](err); ok && limits[apiErr.ErrorCode] != "" {
+		return fmt.Errorf("%w: %s", err, limits[apiErr.ErrorCode])
+	}
+	return err
+}
 
 // IsAPIError reports whether err is the server's refusal with a code.
 func IsAPIError(err error, code jetstream.ErrorCode) bool {

@@ -5,135 +5,150 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	// pullBytes bounds what is on its way to one follower. All partitions'
-	// together stay below the point where the server drops a slow client.
-	pullBytes = 3 << 20
-	// pullFor is shorter than a lease, so that a frozen holder's pulls are gone
-	// before its successor's begin.
-	pullFor = 5 * time.Second
-)
+// defaultMaxAckPending is for a [Consumer] that states none.
+const defaultMaxAckPending = 10_000
 
-var errOutOfStep = errors.New("deliveries are out of step")
-
-// A Follower reads a durable consumer strictly in order. A lost or repeated
-// delivery breaks it, and its user follows anew from where it had got to.
-type Follower struct {
-	deliveries chan Delivery
-	broken     context.Context //nolint:containedctx // a signal with a cause
-	stop       func()
-}
-
-// A Delivery is a message that a [Follower] was sent.
-type Delivery struct {
-	Message
-	ack func() error
-}
-
-// Ack acknowledges the delivery, and all before it.
-func (d Delivery) Ack() error { return d.ack() }
-
-func messageOf(m jetstream.Msg, meta *jetstream.MsgMetadata) Message {
-	return Message{m.Subject(), meta.Sequence.Stream, meta.Timestamp, m.Headers(), m.Data()}
-}
+// ErrOutOfStep says that a message went to somebody else, or was lost on its
+// way. Following anew fetches it.
+var ErrOutOfStep = errors.New("deliveries are out of step")
 
 // A Consumer describes a durable consumer.
 type Consumer struct {
 	Name string
 	// Subject is its filter; empty for none.
 	Subject string
+	// AckWait is how long a delivery belongs to the one that it was sent to.
 	AckWait time.Duration
+	// MaxAckPending bounds the deliveries that are not acknowledged. Zero is the
+	// default. Where the server allows less, the server's own default applies.
+	MaxAckPending int
+	// InMemory is for followers that know where to start. It spares the server
+	// ten flushes a second of where they have got to.
+	InMemory bool
+}
+
+// Declare makes the consumer on a stream, or brings its settings in line.
+func (c Consumer) Declare(ctx context.Context, s Stream) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	config := jetstream.ConsumerConfig{
+		Durable: c.Name, FilterSubject: c.Subject, MemoryStorage: c.InMemory, MaxDeliver: -1,
+		AckPolicy: jetstream.AckAllPolicy, AckWait: c.AckWait, MaxAckPending: cmp.Or(c.MaxAckPending, defaultMaxAckPending),
+	}
+	consumer, err := s.client.js.CreateOrUpdateConsumer(ctx, s.name, config)
+	if IsAPIError(err, codeMaxAckPending) {
+		config.MaxAckPending = 0
+		consumer, err = s.client.js.CreateOrUpdateConsumer(ctx, s.name, config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create consumer %s of %s: %w", c.Name, s.name, NameLimit(err))
+	}
+	return consumer.CachedInfo(), nil
+}
+
+// A Follower yields a durable consumer's messages once each, strictly in order,
+// whatever their size and headers. After an error of its own it is broken, and
+// its user follows anew. It is for one goroutine, but any may acknowledge.
+//
+// A message that is not acknowledged within AckWait is delivered again. That is
+// no fault: the Follower yields it if it had gone to somebody else, and else drops it.
+type Follower struct {
+	ctx           context.Context //nolint:containedctx // it lasts from Follow to Stop
+	stream        Stream
+	subject       string
+	puller        *puller
+	maxAckPending int
+	broken        error
+
+	// No message before next is still to be yielded.
+	next uint64
+	// delivered is the server's count of its deliveries. While inStep, the one
+	// that follows it is known to skip nothing.
+	delivered uint64
+	inStep    bool
+	acked     atomic.Uint64
+}
+
+// A Delivery is a message that a [Follower] has yielded.
+type Delivery struct {
+	Message
+	follower *Follower
+	reply    string
+}
+
+// Ack acknowledges the delivery, and all before it.
+func (d Delivery) Ack() error {
+	d.follower.acked.Store(d.Sequence)
+	return d.follower.puller.conn.Publish(d.reply, nil)
 }
 
 // Follow resets a consumer to a sequence, or with 0 to its first unacknowledged
-// message, and reads it until ctx ends or the Follower is stopped.
+// message, and starts to read. The caller must Stop the Follower.
 func (s Stream) Follow(ctx context.Context, c Consumer, from uint64) (*Follower, error) {
-	stream, name, subject := s.name, c.Name, c.Subject
-	setup, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	consumer, err := s.client.js.CreateOrUpdateConsumer(setup, stream, jetstream.ConsumerConfig{
-		Durable: name, FilterSubject: subject,
-		AckPolicy: jetstream.AckAllPolicy, AckWait: c.AckWait, MaxAckPending: -1, MaxDeliver: -1,
-		// A follower that knows where to start has no use for the server's
-		// ten flushes a second of where it has got to.
-		MemoryStorage: from > 0,
-	})
+	info, err := c.Declare(ctx, s)
 	if err != nil {
-		return nil, fmt.Errorf("create consumer %s: %w", name, err)
+		return nil, err
 	}
-	var reset jetstream.ConsumerResetResponse
-	if err := s.client.Call(setup, "CONSUMER.RESET."+stream+"."+name, getRequest{Sequence: from}, &reset); err != nil {
-		return nil, fmt.Errorf("reset consumer %s: %w", name, err)
+	if from, err = reset(ctx, s, c.Name, from); err != nil {
+		return nil, fmt.Errorf("reset consumer %s of %s: %w", c.Name, s.name, err)
 	}
-
-	broken, fail := context.WithCancelCause(ctx)
-	f := &Follower{deliveries: make(chan Delivery, 128), broken: broken}
-	var delivered uint64
-	consuming, err := consumer.Consume(func(m jetstream.Msg) {
-		meta, err := m.Metadata()
-		switch delivered++; {
-		case broken.Err() != nil:
-			return
-		case err != nil:
-		case meta.Sequence.Consumer != delivered || meta.NumDelivered != 1:
-			err = errOutOfStep
-		case delivered == 1:
-			err = checkFirst(broken, s, subject, reset.ResetSeq, meta.Sequence.Stream)
-		}
-		if err != nil {
-			fail(err)
-			return
-		}
-		select {
-		case f.deliveries <- Delivery{messageOf(m, meta), m.Ack}:
-		case <-broken.Done():
-		}
-	},
-		jetstream.PullMaxBytes(pullBytes), jetstream.PullExpiry(pullFor),
-		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { fail(err) }),
-	)
-	if err != nil {
-		fail(err)
-		return nil, fmt.Errorf("read consumer %s: %w", name, err)
+	f := &Follower{
+		ctx: ctx, stream: s, subject: cmp.Or(c.Subject, ">"), maxAckPending: info.Config.MaxAckPending, next: from,
 	}
-	f.stop = func() {
-		fail(nil)
-		consuming.Stop()
+	f.acked.Store(from - 1)
+	if f.puller, err = newPuller(s.client.Conn(), info); err != nil {
+		return nil, fmt.Errorf("read consumer %s of %s: %w", c.Name, s.name, err)
 	}
 	return f, nil
 }
 
-// checkFirst guards against a former holder's reset coming in after ours,
-// which would restart the count that shows gaps.
-func checkFirst(ctx context.Context, s Stream, subject string, from, first uint64) error {
-	if from == first {
-		return nil
+// reset returns the sequence from which the consumer now delivers.
+func reset(ctx context.Context, s Stream, consumer string, from uint64) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if from == 0 {
+		reply, err := s.client.js.ResetConsumer(ctx, s.name, consumer)
+		if err != nil {
+			return 0, err
+		}
+		stream, err := s.Info(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if reply.ResetSeq <= stream.State.LastSeq+1 {
+			return reply.ResetSeq, nil
+		}
+		from = 1 // the stream has lost its tail, so the consumer's place means nothing
 	}
-	m, err := s.Next(ctx, cmp.Or(subject, ">"), from)
-	if err == nil && m.Sequence != first {
-		return errOutOfStep
-	}
-	return err
+	_, err := s.client.js.ResetConsumerToSequence(ctx, s.name, consumer, from)
+	return from, err
 }
 
-// Stop ends the reading.
-func (f *Follower) Stop() { f.stop() }
+// MaxAckPending returns after how many deliveries the server waits for an acknowledgement.
+func (f *Follower) MaxAckPending() int { return f.maxAckPending }
 
-// Next waits for a delivery, until ctx ends or the follower breaks.
+// Stop ends the reading.
+func (f *Follower) Stop() { f.puller.stop() }
+
+// Next waits for a delivery, until ctx ends or the Follower breaks.
 func (f *Follower) Next(ctx context.Context) (Delivery, error) {
-	select {
-	case d := <-f.deliveries:
-		return d, nil
-	case <-f.broken.Done():
-		return Delivery{}, context.Cause(f.broken)
-	case <-ctx.Done():
-		return Delivery{}, context.Cause(ctx)
+	for f.broken == nil {
+		m, err := f.puller.wait(ctx)
+		if err != nil && errors.Is(err, context.Cause(ctx)) {
+			return Delivery{}, err
+		}
+		if d, fresh := f.take(m, err); fresh {
+			return d, nil
+		}
 	}
+	return Delivery{}, f.broken
 }
 
 // NextWithin is like Next, with a time limit.
@@ -143,12 +158,57 @@ func (f *Follower) NextWithin(ctx context.Context, limit time.Duration) (Deliver
 	return f.Next(ctx)
 }
 
-// Poll returns a delivery if one is at hand.
+// Poll returns a delivery if one is at hand. It leaves any error for Next.
 func (f *Follower) Poll() (Delivery, bool) {
-	select {
-	case d := <-f.deliveries:
-		return d, true
-	default:
+	for f.broken == nil && len(f.puller.received) > 0 {
+		if d, fresh := f.take(f.puller.poll()); fresh {
+			return d, true
+		}
+	}
+	return Delivery{}, false
+}
+
+// take reports whether what the puller returned is the next message.
+func (f *Follower) take(m *nats.Msg, pullErr error) (d Delivery, fresh bool) {
+	if m == nil || pullErr != nil {
+		f.broken = pullErr
 		return Delivery{}, false
 	}
+	message, meta, err := messageOf(m)
+	if err != nil {
+		f.broken = err
+		return Delivery{}, false
+	}
+	firstTime := meta.NumDelivered == 1
+	f.inStep = f.inStep && meta.Sequence.Consumer == f.delivered+1
+	f.delivered = meta.Sequence.Consumer
+	if message.Sequence < f.next {
+		if message.Sequence <= f.acked.Load() { // the acknowledgement was lost
+			f.broken = f.puller.conn.Publish(m.Reply, nil)
+		}
+		return Delivery{}, false
+	}
+	if !f.inStep || !firstTime {
+		f.broken = f.checkNoneBefore(message.Sequence)
+	}
+	f.next, f.inStep = message.Sequence+1, firstTime
+	return Delivery{message, f, m.Reply}, f.broken == nil
+}
+
+// checkNoneBefore asks the leader whether a delivery would overtake a message.
+func (f *Follower) checkNoneBefore(sequence uint64) error {
+	if sequence == f.next {
+		return nil
+	}
+	m, err := f.stream.Next(f.ctx, f.subject, f.next)
+	switch {
+	case errors.Is(err, ErrGone):
+		return nil
+	case err != nil:
+		// Not wrapped, since a caller of NextWithin would take a timeout for its own.
+		return fmt.Errorf("%w, or may be: %s", ErrOutOfStep, err.Error())
+	case m.Sequence < sequence:
+		return ErrOutOfStep
+	}
+	return nil
 }

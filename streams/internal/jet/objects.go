@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -33,6 +34,12 @@ func (o Objects) infoSubject(name string) string {
 func (o Objects) ChunkSubject(info *jetstream.ObjectInfo) string {
 	return "$O." + o.bucket + ".C." + info.NUID
 }
+
+// maxPrealloc bounds the memory that an object's info alone can ask for.
+const maxPrealloc = 64 << 20
+
+// validNUID keeps a damaged info from naming other objects' chunks.
+var validNUID = regexp.MustCompile(`^[0-9A-Za-z]{1,64}$`).MatchString
 
 func objectDigest(data []byte) string {
 	hash := sha256.New()
@@ -88,23 +95,18 @@ func (o Objects) ChunkSubjects(ctx context.Context) (map[string]uint64, error) {
 	return info.State.Subjects, nil
 }
 
-// EachInfo reads the infos from the leader, one by one. It misses none that is
+// EachInfo visits the objects' infos. It misses none that is
 // replaced meanwhile, since the new one lies further on.
 func (o Objects) EachInfo(ctx context.Context, visit func(*jetstream.ObjectInfo)) error {
-	for from := uint64(1); ; {
+	infos := Span{Stream: o.stream, Subjects: []string{"$O." + o.bucket + ".M.>"}, From: 1, Through: math.MaxInt64}
+	return infos.Scan(ctx, func(m Message) error {
 		var info jetstream.ObjectInfo
-		m, err := o.stream.Next(ctx, "$O."+o.bucket+".M.>", from)
-		if errors.Is(err, ErrGone) {
-			return nil
-		} else if err == nil {
-			err = json.Unmarshal(m.Data, &info)
+		if json.Unmarshal(m.Data, &info) == nil {
+			info.ModTime = m.Stored
+			visit(&info)
 		}
-		if err != nil {
-			return fmt.Errorf("list the objects of %s: %w", o.bucket, err)
-		}
-		visit(&info)
-		from = m.Sequence + 1
-	}
+		return nil
+	})
 }
 
 // Get asks for an object's chunks one by one. The client's own way is a
@@ -123,12 +125,10 @@ func (o Objects) Get(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	var info jetstream.ObjectInfo
-	if err := json.Unmarshal(m.Data, &info); err != nil {
-		return nil, err
-	} else if info.Deleted {
+	if json.Unmarshal(m.Data, &info) != nil || info.Deleted || !validNUID(info.NUID) {
 		return nil, jetstream.ErrObjectNotFound
 	}
-	data, from := make([]byte, 0, info.Size), uint64(1)
+	data, from := make([]byte, 0, min(info.Size, maxPrealloc)), uint64(1)
 	for range info.Chunks {
 		if m, err = next(o.ChunkSubject(&info), from); err != nil {
 			return nil, err
@@ -151,7 +151,7 @@ func (o Objects) Delete(ctx context.Context, name string) error {
 		return fmt.Errorf("delete object %s: %w", name, err)
 	}
 	var info jetstream.ObjectInfo
-	if json.Unmarshal(m.Data, &info) == nil {
+	if json.Unmarshal(m.Data, &info) == nil && validNUID(info.NUID) {
 		if err := o.stream.Purge(ctx, o.ChunkSubject(&info), math.MaxInt64); err != nil {
 			return err
 		}

@@ -26,6 +26,7 @@ type Message struct {
 type getRequest struct {
 	Sequence uint64    `json:"seq,omitempty"`
 	NextFor  string    `json:"next_by_subj,omitempty"`
+	LastFor  string    `json:"last_by_subj,omitempty"`
 	From     time.Time `json:"start_time,omitzero"`
 }
 
@@ -37,6 +38,11 @@ func (s Stream) Get(ctx context.Context, sequence uint64) (Message, error) {
 // Next returns the first message on subject at or after a sequence, or [ErrGone].
 func (s Stream) Next(ctx context.Context, subject string, from uint64) (Message, error) {
 	return askLeader(ctx, s, getRequest{Sequence: from, NextFor: subject})
+}
+
+// Last returns the newest message on subject, or [ErrGone].
+func (s Stream) Last(ctx context.Context, subject string) (Message, error) {
+	return askLeader(ctx, s, getRequest{LastFor: subject})
 }
 
 // Load returns the whole body of one message, or [ErrGone].

@@ -70,7 +70,7 @@ func (s Stream) Erase(ctx context.Context, sequence uint64) error {
 	if err := s.delete(ctx, deleteRequest{Sequence: sequence}); err != nil {
 		return err
 	}
-	if name := m.Header.Get(blobHeader); name != "" {
+	if name := m.Blob(); name != "" {
 		return s.client.Blobs().Delete(ctx, name)
 	}
 	return nil

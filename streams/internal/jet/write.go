@@ -10,12 +10,13 @@ import (
 	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
+// The bounds of an atomic batch.
 const (
+	MaxBatch      = 1000 // the server's default limit
+	MaxBatchBytes = 4 << 20
 	// An atomic batch costs one flush where single messages cost one each, but
 	// it has a fixed cost of its own that only pays from about this many.
 	minAtomicBatch = 12
-	MaxBatch       = 1000 // the server's limit
-	MaxBatchBytes  = 4 << 20
 )
 
 // Publish stores one message of any size.
@@ -25,13 +26,14 @@ func (s Stream) Publish(ctx context.Context, m *nats.Msg) (*jetstream.PubAck, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	return s.client.js.PublishMsg(ctx, m)
+	ack, err := s.client.js.PublishMsg(ctx, m)
+	return ack, NameLimit(err)
 }
 
 // PublishAll stores messages in order, leaving out those whose id the stream
 // knows. After an error, some of the first ones may be stored.
 func (s Stream) PublishAll(ctx context.Context, messages []*nats.Msg) error {
-	for batch := range Batches(messages) {
+	for batch := range s.Batches(messages) {
 		if err := publishBatch(ctx, s, batch); err != nil {
 			return fmt.Errorf("write to %s: %w", s.name, err)
 		}
@@ -46,13 +48,13 @@ func publishBatch(ctx context.Context, s Stream, batch []*nats.Msg) error {
 	if alone && len(batch) > 1 && len(batch) < minAtomicBatch {
 		return publishFast(ctx, s, batch)
 	}
-	// One known id refuses an atomic batch whole.
 	_, err := s.PublishWhole(ctx, batch)
+	knownID := IsAPIError(err, jetstreamext.JSErrCodeBatchPublishDuplicateMsgID) // one refuses the whole batch
 	switch {
-	case !IsAPIError(err, jetstreamext.JSErrCodeBatchPublishDuplicateMsgID):
-		return err
-	case alone:
+	case knownID && alone:
 		return publishFast(ctx, s, batch)
+	case !knownID && !IsAPIError(err, codeBatchTooLong):
+		return err
 	}
 	if err := publishBatch(ctx, s, batch[:len(batch)/2]); err != nil {
 		return err
@@ -60,13 +62,15 @@ func publishBatch(ctx context.Context, s Stream, batch []*nats.Msg) error {
 	return publishBatch(ctx, s, batch[len(batch)/2:])
 }
 
-// Batches cuts messages into runs that fit a batch. One that needs a blob is
-// on its own.
-func Batches(messages []*nats.Msg) iter.Seq[[]*nats.Msg] {
+// Batches cuts messages into runs that [Stream.PublishWhole] takes. One that
+// needs a blob is on its own.
+func (s Stream) Batches(messages []*nats.Msg) iter.Seq[[]*nats.Msg] {
+	inline := func(m *nats.Msg) bool { return len(m.Data) <= MaxInline }
 	return func(yield func([]*nats.Msg) bool) {
 		for len(messages) > 0 {
+			most := min(len(messages), int(s.client.batchLimit.Load()))
 			n, size := 1, len(messages[0].Data)
-			for len(messages[0].Data) <= MaxInline && n < min(len(messages), MaxBatch) && len(messages[n].Data) <= MaxInline && size < MaxBatchBytes {
+			for n < most && size < MaxBatchBytes && inline(messages[0]) && inline(messages[n]) {
 				size += len(messages[n].Data)
 				n++
 			}
@@ -79,7 +83,8 @@ func Batches(messages []*nats.Msg) iter.Seq[[]*nats.Msg] {
 }
 
 // PublishWhole stores all of batch or none, at consecutive sequences, and
-// returns the last of them.
+// returns the last of them. If the server finds the batch too long, later
+// [Stream.Batches] are shorter.
 func (s Stream) PublishWhole(ctx context.Context, batch []*nats.Msg) (uint64, error) {
 	if len(batch) == 1 {
 		ack, err := s.Publish(ctx, batch[0])
@@ -90,9 +95,13 @@ func (s Stream) PublishWhole(ctx context.Context, batch []*nats.Msg) (uint64, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	ack, err := jetstreamext.PublishMsgBatch(ctx, s.client.js, batch, jetstreamext.BatchFlowControl{AckFirst: false, AckTimeout: RequestTimeout})
+	flow := jetstreamext.BatchFlowControl{AckFirst: false, AckTimeout: RequestTimeout}
+	ack, err := jetstreamext.PublishMsgBatch(ctx, s.client.js, batch, flow)
+	if IsAPIError(err, codeBatchTooLong) {
+		s.client.batchLimit.Store(int64(len(batch) / 2))
+	}
 	if err != nil {
-		return 0, err
+		return 0, NameLimit(err)
 	}
 	return ack.Sequence, nil
 }

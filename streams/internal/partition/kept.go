@@ -86,7 +86,7 @@ func (k *keeper) copyBefore(ctx context.Context, cut uint64) (floor uint64, err 
 		}
 		items, copies, size = append(items, item), append(copies, &nats.Msg{Subject: k.p.subject(layout.KeptPrefix), Data: data}), size+len(data)
 	}
-	for batch := range jet.Batches(copies) {
+	for batch := range k.p.kept.Batches(copies) {
 		last, err := k.p.kept.PublishWhole(ctx, batch)
 		if err != nil {
 			return 0, err

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unique"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -46,6 +47,28 @@ func Connect(t testing.TB) (*nats.Conn, *slog.Logger) {
 	check(t, err)
 	t.Cleanup(nc.Close)
 	return nc, log
+}
+
+// ConnectLimited starts a stock server, with the options that limit sets.
+func ConnectLimited(t testing.TB, limit func(*natsserver.Options)) *nats.Conn {
+	t.Helper()
+	options := &natsserver.Options{
+		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true, NoLog: true,
+		JetStream: true, StoreDir: t.TempDir(), JetStreamMaxStore: 1 << 40, JetStreamMaxMemory: 1 << 30,
+	}
+	limit(options)
+	stock, err := natsserver.NewServer(options)
+	check(t, err)
+	stock.Start()
+	t.Cleanup(stock.WaitForShutdown)
+	t.Cleanup(stock.Shutdown)
+	if !stock.ReadyForConnections(patience) {
+		t.Fatal("NATS did not start")
+	}
+	nc, err := nats.Connect(stock.ClientURL())
+	check(t, err)
+	t.Cleanup(nc.Close)
+	return nc
 }
 
 // New makes a store. Zero fields of shape take their defaults.
