@@ -131,6 +131,9 @@ func (in *Ingest) Accept(ctx context.Context, w *Webhook) (Receipt, error) {
 		return id
 	})
 	if err == nil && len(events) > 0 {
+		err = intake.bindToSignature(w, events)
+	}
+	if err == nil && len(events) > 0 {
 		err = in.store(ctx, events)
 	}
 	return Receipt{Answer: signature.Answer{Status: intake.status}, Events: len(events), Secret: secret}, err
@@ -155,6 +158,21 @@ func (i *Intake) verify(w *Webhook) (secret string, err error) {
 		}
 	}
 	return secret, err
+}
+
+// bindToSignature gives an event the id of its signature, if that is good for
+// one event only. Nothing from the body goes into the id, since a forger
+// chooses the body: whatever else is sent with the signature is a repeat.
+func (i *Intake) bindToSignature(w *Webhook, events []pipeline.QueueEnvelope) error {
+	nonce := i.verifier.Nonce(w.Request, w.ReceivedAt)
+	switch {
+	case nonce == "":
+	case len(events) > 1:
+		return fmt.Errorf("%w: it makes %d events, and the signature is good for one", ErrUnreadable, len(events))
+	default:
+		events[0].ID = pipeline.DigestOf(i.namespace, nonce).String()
+	}
+	return nil
 }
 
 // envelopes wraps mapped events. mint makes the id of one that has none of its own.

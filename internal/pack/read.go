@@ -82,8 +82,6 @@ func (r Read) check(c checker) {
 	}
 	if r.RecordID.IsZero() && (r.BatchSize() > 1 || !r.MergedIDs.IsZero()) {
 		c.at("recordId").failf("is required, since records are joined to their objects by id")
-	} else if r.RecordID.IsZero() && len(r.CheckDeletions) > 0 {
-		c.at("recordId").failf("is required with checkDeletions, since only the object's own record shows that it exists")
 	}
 	checkFormula(c.at("deletedWhen"), r.DeletedWhen, RecordNames())
 	if slices.Contains(r.CheckDeletions, "true") || slices.Contains(r.CheckDeletions, "false") {

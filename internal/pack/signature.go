@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/pack/formula"
@@ -16,7 +17,8 @@ type Signature struct {
 	// None accepts every request.
 	None bool `json:"-"`
 	Scheme
-	Or []Scheme `json:"or,omitempty" doc:"Other schemes, any of which will do. Their secret defaults to the first scheme's."`
+	Or   []Scheme `json:"or,omitempty" doc:"Other schemes, any of which will do. Their secret defaults to the first scheme's."`
+	Once bool     `json:"once,omitempty" doc:"True if the signed text is new for each event, but leaves the event out. A signature that is used again then makes no new event."`
 }
 
 // A Scheme is one way to sign a request.
@@ -143,7 +145,14 @@ func (s *Signature) UnmarshalJSON(data []byte) error {
 }
 
 func (s *Signature) check(c checker) {
+	touchesMore := func(r Rule) bool { return len(r.Also) > 0 }
+	if s != nil && s.Once && c.pack.Envelope != nil && slices.ContainsFunc(c.pack.Envelope.Rules, touchesMore) {
+		c.at("once").failf("allows one event to a request, so no rule can have also")
+	}
 	for i, scheme := range s.Schemes() {
+		if s.Once && scheme.Algorithm == Token {
+			c.at("once").failf("a token is the same for every event")
+		}
 		if i == 0 {
 			scheme.check(c)
 			checkSecretNames(c.at("secret"), s.Secret)

@@ -57,7 +57,7 @@ func NewEnvelopeParser(envelope *pack.Envelope) (*EnvelopeParser, error) {
 	p := &EnvelopeParser{
 		formField: envelope.FormField,
 		eventKind: c.selector(envelope.EventKind, asKind),
-		eventID:   c.selector(envelope.EventID, asID),
+		eventID:   c.eventID(envelope),
 		account:   c.selector(envelope.Account, asID),
 	}
 	for _, path := range envelope.Items {

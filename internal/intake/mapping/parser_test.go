@@ -69,6 +69,26 @@ func TestItemsThatShareTheirRequestsIDAreNotRepeats(t *testing.T) {
 	}
 }
 
+func TestEventIDNeverShrinksToWhatEventsShare(t *testing.T) {
+	const envelope = `{eventKind: .type, account: .shop, rules: [{match: "*", objectKind: o, sourceId: {first: [.id, .sku]}}],
+		eventId: [v1, .type, .shop, {first: [.id, .sku]}, .seq, .at]}`
+	for body, want := range map[string]string{
+		`{"type":"t","shop":"s","id":1,"seq":2,"at":3}`: "v1:t:s:1:2:3",
+		`{"type":"t","sku":1,"seq":2}`:                  "v1:t::1:2:",
+		`{"type":"t","shop":"s","id":1}`:                "",
+		`{"sku":1}`:                                     "",
+		`{}`:                                            "",
+	} {
+		if got := parse(t, strings.ReplaceAll(envelope, "\t", " "), post("", body))[0].EventID; got != want {
+			t.Errorf("%s: got %q, want %q", body, got, want)
+		}
+	}
+	const onePerObject = `{eventKind: .type, eventId: [.type, .id], rules: [{match: "*", objectKind: o, sourceId: .id}]}`
+	if got := parse(t, onePerObject, post("", `{"type":"t","id":1}`))[0].EventID; got != "t:1" {
+		t.Errorf("an id with all its parts is %q", got)
+	}
+}
+
 func TestSelectors(t *testing.T) {
 	const body = `{"a":"x","n":19.10,"yes":true,"none":null,"empty":"","o":{"k.k":["p","q"],"*":"star","@this":"at"},"colon":"a:b\\","\u0065":"\u00e9"}`
 	for _, tc := range []struct{ selector, asKind, asID string }{

@@ -3,6 +3,7 @@ package mapping
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -25,7 +26,12 @@ const (
 )
 
 // A compiler keeps its errors to the end, so that building reads straight.
-type compiler struct{ err error }
+type compiler struct {
+	err error
+	// shared holds the fields and texts that many events have in common. It is
+	// set only while an event id is compiled.
+	shared map[string]bool
+}
 
 func (c *compiler) note(err error) { c.err = errors.Join(c.err, err) }
 
@@ -34,9 +40,9 @@ func (c *compiler) selector(s pack.Selector, j join) selector {
 	case !s.Field.IsZero():
 		return field(s.Field)
 	case s.Parts != nil:
-		return composite(c.selectors(s.Parts, j), j, false)
+		return c.composite(s.Parts, j, false)
 	case s.All != nil:
-		return composite(c.selectors(s.All, j), j, true)
+		return c.composite(s.All, j, true)
 	case s.First != nil:
 		return first(c.selectors(s.First, j))
 	case s.From != nil:
@@ -46,6 +52,43 @@ func (c *compiler) selector(s pack.Selector, j join) selector {
 	default:
 		return func(*item) string { return s.Text }
 	}
+}
+
+// eventID compiles an envelope's event id. Where missing parts would leave only
+// the event's kind, account or object, it gives no id: an event that runs twice
+// is better than all of an object's events taken for one.
+func (c *compiler) eventID(e *pack.Envelope) selector {
+	sources := slices.Concat(sourcesOf(e.EventKind), sourcesOf(e.Account))
+	for _, r := range e.Rules {
+		sources = slices.Concat(sources, sourcesOf(r.ObjectKind), sourcesOf(r.SourceID))
+	}
+	c.shared = map[string]bool{}
+	defer func() { c.shared = nil }()
+	for _, source := range sources {
+		c.shared[source] = true
+	}
+	return c.selector(e.EventID, asID)
+}
+
+// isShared reports whether s is a part of an event id that tells no events apart.
+func (c *compiler) isShared(s pack.Selector) bool {
+	return c.shared != nil && !slices.ContainsFunc(sourcesOf(s), func(source string) bool { return !c.shared[source] })
+}
+
+// sourcesOf lists the fields and formulas that s reads, as they are written.
+func sourcesOf(s pack.Selector) (sources []string) {
+	switch {
+	case !s.Field.IsZero():
+		return []string{s.Field.String()}
+	case s.From != nil:
+		return sourcesOf(*s.From)
+	case s.Text != "" && !s.IsLiteral():
+		return []string{s.Text}
+	}
+	for _, part := range slices.Concat(s.Parts, s.All, s.First) {
+		sources = append(sources, sourcesOf(part)...)
+	}
+	return sources
 }
 
 func (c *compiler) selectors(list []pack.Selector, j join) []selector {
@@ -81,9 +124,15 @@ func first(choices []selector) selector {
 
 var idEscaper = strings.NewReplacer(`\`, `\\`, ":", `\:`)
 
-func composite(parts []selector, j join, needsAll bool) selector {
+// composite joins parts. With some of them absent it is absent too, if it needs
+// all or if only shared ones are left.
+func (c *compiler) composite(declared []pack.Selector, j join, needsAll bool) selector {
+	parts, suffices := c.selectors(declared, j), make([]bool, len(declared))
+	for i, part := range declared {
+		suffices[i] = !needsAll && !c.isShared(part)
+	}
 	return func(it *item) string {
-		joined, present := make([]byte, 0, 128), 0
+		joined, present, enough := make([]byte, 0, 128), 0, false
 		for i, part := range parts {
 			text := part(it)
 			switch {
@@ -94,13 +143,14 @@ func composite(parts []selector, j join, needsAll bool) selector {
 			}
 			if text != "" {
 				present++
+				enough = enough || suffices[i]
 			}
 			if j == asID {
 				text = idEscaper.Replace(text)
 			}
 			joined = append(joined, text...)
 		}
-		if present == 0 || needsAll && present < len(parts) {
+		if !enough && present < len(parts) {
 			return ""
 		}
 		return string(joined)

@@ -18,6 +18,7 @@ import (
 // secrets up at each use, and is safe for concurrent use.
 type SignatureVerifier struct { //nolint:revive // the name that the architecture gives it
 	schemes []*scheme // none if every request passes
+	once    bool
 }
 
 // NewSignatureVerifier compiles a namespace's signature.
@@ -25,7 +26,7 @@ func NewSignatureVerifier(namespace string, signature *pack.Signature, secrets S
 	if signature == nil {
 		return nil, fmt.Errorf("pack %s declares no signature", namespace)
 	}
-	v := &SignatureVerifier{}
+	v := &SignatureVerifier{once: signature.Once}
 	for _, declared := range signature.Schemes() {
 		s, err := newScheme(declared, secrets)
 		if err != nil {
@@ -79,6 +80,15 @@ func (v *SignatureVerifier) verify(view *mapping.View, now time.Time) (nearest *
 	return nearest, nil, failure
 }
 
+// Nonce returns what a verified request has in common with every other that
+// uses its signature. It is empty unless a signature is good for one event only.
+func (v *SignatureVerifier) Nonce(req mapping.Request, now time.Time) string {
+	if !v.once {
+		return ""
+	}
+	return v.SignedText(req, now)
+}
+
 // Conceal returns a JSON payload without the shared token, for schemes that
 // carry one in the body. Any other payload is returned as it is.
 func (v *SignatureVerifier) Conceal(payload []byte) []byte {
@@ -111,8 +121,7 @@ func (s *scheme) firstKey() (k *loadedKey, err error) {
 }
 
 // SignedText returns the text that req's signature should be made over, with
-// <secret> in place of the secret. It is for people who are mending a pack, and
-// is empty if the request gets less far than that.
+// <secret> in place of the secret. It is empty if the request lacks a part of it.
 func (v *SignatureVerifier) SignedText(req mapping.Request, now time.Time) string {
 	if len(v.schemes) == 0 {
 		return ""
