@@ -6,31 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"time"
 
-	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/intake/signature"
-	"github.com/sluice/sluice/internal/outbound/batchread"
-	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/routecache"
-)
-
-// An outcome is how an event's first attempt ends.
-type outcome string
-
-const (
-	outcomeDone      outcome = "done"
-	outcomeUnrouted  outcome = "unrouted"
-	outcomeDead      outcome = "dead"
-	outcomeRetry     outcome = "retry"
-	outcomeWait      outcome = "wait"
-	outcomeForbidden outcome = "forbidden"
-	outcomeAbsent    outcome = "absent"
 )
 
 // Run runs one of the suite's cases through the real intake, reads and flows,
@@ -45,12 +28,14 @@ func (s *Suite) Run(ctx context.Context, p *pack.Pack, c Case) (differences []st
 	if c.Events != nil && len(events) != len(c.Events) {
 		r.differf("want %d events, got %d", len(c.Events), len(events))
 	}
+	seen := map[string]bool{}
 	for i := range events {
 		var want Expected
 		if i < len(c.Events) {
 			want = c.Events[i]
 		}
-		r.checkEvent(ctx, fmt.Sprintf("events[%d]", i), want, &events[i])
+		r.checkEvent(ctx, fmt.Sprintf("events[%d]", i), want, &events[i], seen[events[i].ID])
+		seen[events[i].ID] = true
 	}
 	r.checkCalls()
 	return r.differences
@@ -123,21 +108,18 @@ func (r *run) sign(draft *signature.Draft, now time.Time) (*pack.Pack, error) {
 	return r.pack, err
 }
 
-func (r *run) checkEvent(ctx context.Context, place string, want Expected, e *pipeline.QueueEnvelope) {
+func (r *run) checkEvent(ctx context.Context, place string, want Expected, e *pipeline.QueueEnvelope, repeat bool) {
 	routes, err := routecache.Of(ctx, r.pack)
 	if err != nil {
 		r.differf("%s: %v", place, err)
 		return
 	}
 	routed := route(routes, e)
-	got := Expected{
-		EventKind: &e.EventKind, EventID: &e.EventID, Account: &e.Account, ObjectKind: &e.ObjectKind, SourceID: &e.SourceID,
-		Deletion: &e.Deletion, Payload: e.Payload, Flow: &routed.Flow,
-	}
+	var record json.RawMessage
 	if routed.Fault != "" {
 		err = pipeline.GiveUp(errors.New(routed.Fault))
-	} else if r.Calls != nil {
-		got.Record, err = r.attempt(ctx, e, routed, want.Record != nil)
+	} else if r.Calls != nil && !repeat {
+		record, err = r.attempt(ctx, e, routed, want.Record != nil)
 	}
 	ended := outcomeOf(err)
 	if ended == outcomeDone && routed.Flow == "" {
@@ -146,49 +128,15 @@ func (r *run) checkEvent(ctx context.Context, place string, want Expected, e *pi
 	if ended != want.Outcome && (want.Outcome != "" || err != nil) {
 		r.differf("%s.outcome: want %s, got %s%s", place, cmp.Or(want.Outcome, outcomeDone), ended, because(err))
 	}
-	if want.Outcome = ""; err != nil {
+	want.Outcome = ""
+	if err != nil {
 		want.Record = nil
 	}
-	r.compare(place, want, got)
-}
-
-// attempt reads e's record if need be, and runs each of its flows once.
-func (r *run) attempt(ctx context.Context, e *pipeline.QueueEnvelope, routed Event, wantRecord bool) (record json.RawMessage, err error) {
-	// Each event has its own engine, so that a hold does not stall the next.
-	engine := callout.New(callout.Options{Secrets: r.world, Accounts: r.world, Transport: r.world})
-	defer engine.Close()
-	reads, err := batchread.New(r.pack, engine)
-	if err != nil {
-		return nil, err
-	}
-	flows, err := flow.Compile(r.pack, flow.Deps{
-		Callout: engine, Secrets: r.world, Databases: r.world, Publisher: r.world, Logger: slog.New(slog.DiscardHandler),
+	r.compare(place, want, Expected{
+		EventKind: &e.EventKind, EventID: &e.EventID, Account: &e.Account, ObjectKind: &e.ObjectKind,
+		SourceID: &e.SourceID, Deletion: new(e.Deletion && record == nil), Repeat: &repeat, Payload: e.Payload,
+		Flow: &routed.Flow, Record: record,
 	})
-	if err != nil {
-		return nil, err
-	}
-	if wantRecord {
-		if record, err = reads.Read(ctx, e); err != nil {
-			return nil, err
-		}
-	}
-	for _, name := range append([]string{routed.Flow}, routed.Also...) {
-		declared, ok := r.pack.Flows[name]
-		if need := declared.RecordNeed(); need != pack.RecordNone && record == nil && !e.Deletion {
-			record, err = reads.Read(ctx, e)
-			if err != nil && (need == pack.RecordRequired || !errors.Is(err, pipeline.ErrRecordAbsent)) {
-				return nil, err
-			}
-		}
-		if !ok || declared.External {
-			continue
-		}
-		invocation := &pipeline.Invocation{Namespace: e.Namespace, Flow: name, Events: []pipeline.QueueEnvelope{*e}, Record: record, Attempt: 1}
-		if _, err := flows.Invoke(ctx, invocation); err != nil {
-			return record, err
-		}
-	}
-	return record, nil
 }
 
 func (r *run) checkCalls() {
@@ -203,25 +151,6 @@ func (r *run) checkCalls() {
 		default:
 			r.compare(place, r.Calls[i].comparable(), made[i].comparable())
 		}
-	}
-}
-
-func outcomeOf(err error) outcome {
-	_, dead := errors.AsType[*pipeline.GiveUpError](err)
-	wait, waits := errors.AsType[*pipeline.WaitError](err)
-	switch {
-	case err == nil:
-		return outcomeDone
-	case errors.Is(err, pipeline.ErrRecordAbsent):
-		return outcomeAbsent
-	case dead:
-		return outcomeDead
-	case waits && wait.Shared:
-		return outcomeWait
-	case waits:
-		return outcomeForbidden
-	default:
-		return outcomeRetry
 	}
 }
 

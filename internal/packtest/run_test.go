@@ -82,6 +82,51 @@ func TestACaseReportsEachDifference(t *testing.T) {
 	}
 }
 
+func TestACaseSeesDeletionsAsARunningFlowDoes(t *testing.T) {
+	p, err := pack.Parse("crm.yaml", []byte(`
+namespace: crm
+signature: none
+envelope:
+  eventKind: .type
+  rules:
+    - {match: "gone*", objectKind: contact, sourceId: .id, deletion: true}
+    - {match: "*", objectKind: contact, sourceId: .id}
+reads:
+  contact: {http: {url: "https://crm.test/{!id}"}, deletedWhen: record.stub, checkDeletions: gone}
+routes: [{match: "*", flow: sync, also: [{flow: tell}]}]
+flows:
+  sync: {steps: [{publish: {subject: sync, json: ["{!event.deletion}", "{!record.n}"]}}]}
+  tell: {steps: [{publish: {subject: tell, json: ["{!event.deletion}"]}}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	suite, err := packtest.ParseSuite("crm.test.yaml", []byte(`
+cases:
+  - name: restored
+    request: {json: {type: gone, id: 7}}
+    events: [{deletion: false}]
+    calls: [{reply: {json: {n: 1}}}, {subject: sync, json: [false, 1]}, {subject: tell, json: [true]}]
+  - name: absent
+    request: {json: {type: gone, id: 7}}
+    events: [{deletion: true, outcome: done}]
+    calls: [{reply: {status: 404}}, {subject: sync, json: [true, null]}, {subject: tell}]
+  - name: unchecked
+    request: {json: {type: gone.for.good, id: 7}}
+    calls: [{subject: sync, json: [true, null]}, {subject: tell}]
+  - name: an update finds a stub
+    request: {json: {type: changed, id: 7}}
+    events: [{outcome: deleted}]
+    calls: [{reply: {json: {stub: true}}}, {subject: tell}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range suite.Cases {
+		for _, difference := range suite.Run(t.Context(), p, c) {
+			t.Errorf("%s: %s", c.Name, difference)
+		}
+	}
+}
+
 func TestACaseThatCannotFailIsAMistake(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"secrets: {}":                            "cases: is required",

@@ -57,11 +57,12 @@ type Expected struct {
 	Account    *string         `json:"account,omitempty" doc:"Its account."`
 	ObjectKind *string         `json:"objectKind,omitempty" doc:"Its object's kind."`
 	SourceID   *string         `json:"sourceId,omitempty" doc:"Its object's id."`
-	Deletion   *bool           `json:"deletion,omitempty" doc:"Whether it says that the object is gone."`
+	Deletion   *bool           `json:"deletion,omitempty" doc:"Whether the object is gone: the event says so, and no read contradicts it."`
+	Repeat     *bool           `json:"repeat,omitempty" doc:"Whether it would be dropped as a repeat of an earlier event of the case."`
 	Payload    json.RawMessage `json:"payload,omitempty" doc:"Part of its payload."`
 	Flow       *string         `json:"flow,omitempty" doc:"The flow that it is routed to; empty for none."`
 	Record     json.RawMessage `json:"record,omitempty" doc:"Part of its record, which is then read even if no flow needs it."`
-	Outcome    outcome         `json:"outcome,omitempty" doc:"done, unrouted, dead, retry, wait, forbidden or absent. Unless this says so, all but the first two fail the case."`
+	Outcome    outcome         `json:"outcome,omitempty" doc:"done, unrouted, dead, retry, wait, forbidden, absent or deleted. Unless this says so, all but the first two fail the case."`
 }
 
 // A Call is an HTTP request, a SQL statement or a published message. What it
