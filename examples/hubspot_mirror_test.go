@@ -111,6 +111,7 @@ func testMirror(t *testing.T, pack, driver, address string) {
 	// In one portal an edit and a deletion. In the other, 1 and 2 are merged
 	// into the new contact 3, and an older event for 2 arrives after that.
 	api.put("200", "9007199254740993", person("9007199254740993", "diana"))
+	api.contacts.Delete("Bearer token-200/1")
 	survivor := contact{"3", map[string]string{"email": "ann", "hs_merged_object_ids": "1;2"}}
 	for _, id := range []string{"1", "2", "3"} {
 		api.put("100", id, survivor)

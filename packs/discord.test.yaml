@@ -26,3 +26,12 @@ cases:
       sign: false
       json: {type: 1}
     status: 401
+
+  - name: an event is known by its time and content
+    request:
+      json:
+        - &first {type: 1, event: {type: ENTITLEMENT_UPDATE, timestamp: "2027-01-01T10:00:00.000001", data: {id: "1"}}}
+        - {type: 1, event: {type: ENTITLEMENT_UPDATE, timestamp: "2027-01-01T10:00:00.000001", data: {id: "2"}}}
+        - *first
+        - {type: 1, event: {type: ENTITLEMENT_UPDATE, data: {id: "1"}}}
+    events: [{repeat: false}, {repeat: false}, {repeat: true}, {eventId: ""}]

@@ -21,6 +21,8 @@ handshakes:
 
 envelope:
   eventKind: {first: [.event.type, interaction]}
+  # An event has no id, but its time is in microseconds.
+  eventId: {first: [.id, {all: [.event.timestamp, "{!sha256(toJSON(payload.event))}"]}]}
   rules:
     - {match: ENTITLEMENT_DELETE, objectKind: entitlement, sourceId: .event.data.id, deletion: true}
     - {match: "*_MESSAGE_DELETE", objectKind: message, sourceId: .event.data.id, deletion: true}

@@ -79,3 +79,29 @@ cases:
     request: {headers: {X-GitHub-Event: repository}, json: {action: renamed, repository: {id: 42}}}
     events: [{record: {}, outcome: forbidden}]
     calls: [{reply: {status: 403, headers: {X-RateLimit-Remaining: 4000}, json: {message: Not allowed}}}]
+
+  - name: a tag is not the branch of its name
+    request:
+      headers: {X-GitHub-Event: push}
+      json: [{ref: refs/tags/v1, repository: {id: 42}}, {ref: refs/heads/v1, repository: {id: 42}}]
+    events: [{objectKind: ref, sourceId: "42:tag:v1", deletion: false}, {sourceId: "42:v1"}]
+
+  - name: nor when it is deleted
+    request:
+      headers: {X-GitHub-Event: delete}
+      json: [{ref: v1, ref_type: tag, repository: {id: 42}}, {ref: tags/v1, ref_type: branch, repository: {id: 42}}]
+    events: [{sourceId: "42:tag:v1", deletion: true}, {sourceId: "42:tags/v1", deletion: true}]
+
+  - name: a push that removes its branch is a deletion
+    request: {headers: {X-GitHub-Event: push}, json: {ref: refs/heads/tea, deleted: true, repository: {id: 42}}}
+    events: [{sourceId: "42:tea", deletion: true}]
+
+  - name: a deleted issue is gone
+    request: {headers: {X-GitHub-Event: issues}, json: {action: deleted, issue: {id: 7001, number: 12}, repository: {id: 42}}}
+    events: [{deletion: true, record: {}, outcome: deleted}]
+    calls: [{reply: {status: 410}}]
+
+  - name: a deletion does not hold for a repository that was restored
+    request: {headers: {X-GitHub-Event: repository}, json: {action: deleted, repository: {id: 42}}}
+    events: [{deletion: false, record: {id: 42}}]
+    calls: [{reply: {json: {id: 42}}}]

@@ -26,10 +26,17 @@ envelope:
     - {match: "pull_request_review.*", objectKind: pull_request_review, sourceId: .review.id}
     - {match: "*_comment.deleted", objectKind: *event, sourceId: .comment.id, deletion: true}
     - {match: "*_comment.*", objectKind: *event, sourceId: .comment.id}
-    # A push says refs/heads/main where create and delete say main.
-    - match: delete
+    # A push says refs/heads/main or refs/tags/v1 where create and delete say main or v1.
+    - match: [push, delete]
+      when: payload.deleted == true || header["X-GitHub-Event"] == "delete"
       objectKind: ref
-      sourceId: &ref [.repository.id, {from: .ref, pattern: "^(?:refs/(?:heads|tags)/)?(.+)"}]
+      sourceId: &ref
+        first:
+          - all:
+              - .repository.id
+              - {from: {first: [.ref_type, .ref]}, pattern: "^(?:refs/)?(tag)(?:$|s/)"}
+              - &name {from: .ref, pattern: "^(?:refs/(?:heads|tags)/)?(.+)"}
+          - [.repository.id, *name]
       deletion: true
     - {match: [push, create], objectKind: ref, sourceId: *ref}
     - {match: status, objectKind: commit, sourceId: [.repository.id, .sha]}
@@ -77,6 +84,7 @@ reads:
         - {status: 301, then: absent} # transferred
         - {status: 410, then: absent} # deleted
     recordId: .id
+    checkDeletions: issues.deleted
   pull_request:
     credential: github
     http: {path: "/repositories/{!payload.repository.id}/pulls/{!payload.pull_request.number}", headers: *accept}
@@ -84,6 +92,7 @@ reads:
   repository:
     credential: github
     http: {path: "/repositories/{!id}", headers: *accept}
+    checkDeletions: repository.deleted
   organization:
     credential: github
     http: {path: "/organizations/{!id}", headers: *accept}

@@ -21,3 +21,20 @@ cases:
       headers: {X-Gitlab-Token: guess}
       json: {object_kind: push}
     status: 401
+
+  - name: deletions say so
+    request:
+      json:
+        - {object_kind: push, project_id: 3, ref: refs/heads/tea, after: "0000000000000000000000000000000000000000"}
+        - {object_kind: push, project_id: 3, ref: refs/heads/tea, after: "0a00000000000000000000000000000000000000"}
+        - {object_kind: wiki_page, project: {id: 3}, object_attributes: {slug: tea, action: delete}}
+        - {object_kind: release, id: 5, action: delete}
+        - {event_name: project_destroy, project_id: 3}
+        - {event_name: user_remove_from_team, project_id: 3, user_id: 8}
+    events:
+      - {sourceId: "3:refs/heads/tea", deletion: true}
+      - {sourceId: "3:refs/heads/tea", deletion: false}
+      - {objectKind: wiki_page, sourceId: "3:tea", deletion: true}
+      - {objectKind: release, sourceId: 5, deletion: true}
+      - {objectKind: project, sourceId: 3, deletion: true}
+      - {objectKind: project, deletion: false}

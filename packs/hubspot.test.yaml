@@ -72,3 +72,42 @@ cases:
       - url: https://api.hubapi.com/crm/v3/objects/2-77/batch/read
         json: {properties: [hs_merged_object_ids]}
         reply: {json: {results: [{id: "6", properties: {hs_merged_object_ids: "4;5"}}]}}
+
+  - name: without an eventId, only the same change at the same time is a repeat
+    request:
+      json:
+        - &bare {subscriptionId: 7, occurredAt: 5, subscriptionType: deal.propertyChange, objectId: 9, propertyValue: a}
+        - {<<: *bare, attemptNumber: 1}
+        - {<<: *bare, propertyValue: b}
+        - {subscriptionId: 7, subscriptionType: deal.propertyChange, objectId: 9}
+    events: [{repeat: false}, {repeat: true}, {repeat: false}, {eventId: ""}]
+
+  - name: a deletion does not hold if the record was restored
+    request: &deleted {json: [{subscriptionType: contact.deletion, objectId: 2}]}
+    events: [{deletion: false, record: {id: "2"}}]
+    calls: [{reply: {json: {results: [{id: "2", archived: false}]}}}]
+
+  - name: a deletion holds if the record is archived
+    request: *deleted
+    events: [{deletion: true, record: {}, outcome: deleted}]
+    calls: [{reply: {json: {results: [{id: "2", archived: true}]}}}]
+
+  - name: a deletion holds if its id is answered by another record
+    request: *deleted
+    events: [{deletion: true, record: {}, outcome: deleted}]
+    calls: [{reply: {json: {results: [{id: "4", properties: {hs_merged_object_ids: "2"}}]}}}]
+
+  - name: a privacy deletion is not checked
+    request: {json: [{subscriptionType: contact.privacyDeletion, objectId: 2}]}
+    events: [{deletion: true, record: {}, outcome: deleted}]
+    calls: []
+
+  - name: a lock waits
+    request: *created
+    events: [{record: {}, outcome: wait}]
+    calls: [{reply: {status: 423}}]
+
+  - name: a migration waits
+    request: *created
+    events: [{record: {}, outcome: wait}]
+    calls: [{reply: {status: 477, headers: {Retry-After: 3600}}}]

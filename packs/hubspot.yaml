@@ -22,8 +22,12 @@ x-object-kind: &object-kind
 envelope:
   eventKind: *kind
   # eventId alone is not unique, and attemptNumber differs on each retry.
-  eventId: [.subscriptionId, .eventId, .occurredAt, .objectTypeId, .objectId, .propertyName,
-            .fromObjectId, .toObjectId, .associationType, .associationTypeId, .messageId]
+  eventId:
+    first:
+      - from: [.subscriptionId, .eventId, .occurredAt, .objectTypeId, .objectId, .propertyName,
+               .fromObjectId, .toObjectId, .associationType, .associationTypeId, .messageId]
+        pattern: "^[^:]*:[^:].*" # only with an eventId
+      - all: [.occurredAt, '{!sha256(toJSON(omit(payload, "attemptNumber")))}']
   account: .portalId
   rules:
     - {match: ["*.deletion", "*.privacyDeletion"], objectKind: *object-kind, sourceId: .objectId, deletion: true}
@@ -46,6 +50,8 @@ credentials:
     outcomes:
       - {status: 429, when: 'body.policyName == "DAILY"', then: throttled, wait: 15m}
       - {status: 429, then: throttled, wait: 10s}
+      - {status: 423, then: throttled, wait: 2s} # locked by a burst of writes
+      - {status: 477, then: throttled} # the portal is moving to another data centre
 
 # A merged id is answered under the survivor's, which lists it in hs_merged_object_ids.
 x-read: &read
@@ -54,6 +60,8 @@ x-read: &read
   records: .results
   recordId: .id
   mergedIds: .properties.hs_merged_object_ids
+  deletedWhen: record.archived == true
+  checkDeletions: "*.deletion" # a merge and a privacy deletion are never undone
 
 reads:
   contact:

@@ -13,3 +13,8 @@ cases:
     request:
       json: {app_id: a1, topic: ping, data: {item: {type: ping}}}
     events: [{objectKind: workspace, sourceId: a1}]
+
+  - name: a deleted ticket is gone
+    request:
+      json: {topic: ticket.deleted, data: {item: {type: ticket, id: "16"}}}
+    events: [{objectKind: ticket, sourceId: 16, deletion: true}]

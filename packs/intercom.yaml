@@ -12,7 +12,9 @@ envelope:
   eventId: .id
   account: .app_id
   rules:
-    - match: [contact.deleted, user.deleted, company.deleted, conversation.deleted]
+    # A longer topic, such as contact.tag.deleted, deletes a part of its object.
+    - match: "*.deleted"
+      when: len(split(payload.topic, ".")) == 2
       objectKind: .data.item.type
       sourceId: {first: [.data.item.id, .data.item.conversation_id]}
       deletion: true

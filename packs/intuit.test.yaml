@@ -18,3 +18,10 @@ cases:
       - {eventKind: Invoice.Update, eventId: "", account: 900, objectKind: invoice, sourceId: 31}
       - {account: 901, sourceId: 4, deletion: false}
       - {account: 901, sourceId: 5, deletion: true}
+
+  - name: a merge ends the other customer
+    request:
+      json: [{id: c, type: qbo.customer.merged.v1, intuitentityid: "4", intuitaccountid: "900", data: {deletedid: "5"}}]
+    events:
+      - {objectKind: customer, sourceId: 4, deletion: false}
+      - {objectKind: customer, sourceId: 5, deletion: true, repeat: false}

@@ -19,5 +19,8 @@ envelope:
       objectKind: &entity {first: [{from: .type, pattern: '^[^.]+\.([^.]+)'}, {from: .name, lower: true}]}
       sourceId: &id {first: [.intuitentityid, .id]}
       deletion: true
-    - {match: "*.Merge", objectKind: *entity, sourceId: *id, also: {sourceId: .deletedId, deletion: true}}
+    - match: ["*.merged.*", "*.Merge"]
+      objectKind: *entity
+      sourceId: *id
+      also: {sourceId: {first: [.data.deletedid, .data.deletedId, .deletedId]}, deletion: true}
     - {match: "*", objectKind: *entity, sourceId: *id}

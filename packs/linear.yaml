@@ -5,7 +5,8 @@ signature:
   algorithm: hmac-sha256
   secret: LINEAR_WEBHOOK_SECRET
   from: header:Linear-Signature
-  timestamp: {from: .webhookTimestamp, format: milliseconds, tolerance: 1m}
+  # Retries go on for seven hours, with the first try's timestamp.
+  timestamp: {from: .webhookTimestamp, format: milliseconds, tolerance: 12h}
 
 envelope:
   eventKind: [&type {first: [.type, "header:Linear-Event"]}, .action]

@@ -1,6 +1,5 @@
 # Mailgun webhooks. The secret is the HTTP webhook signing key.
-# The signature does not cover the event: whoever has seen one request can forge
-# others until its timestamp is stale. Serve this pack over HTTPS only.
+# The signature does not cover the event, so serve this pack over HTTPS only.
 namespace: mailgun
 
 signature:
@@ -9,6 +8,7 @@ signature:
   from: .signature.signature
   signed: "{!timestamp}{!payload.signature.token}"
   timestamp: {from: .signature.timestamp, tolerance: 12h} # longer than Mailgun's retries
+  once: true # or whoever has seen one request could forge others
 
 envelope:
   items: .event-data # so the signature is not stored

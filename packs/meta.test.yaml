@@ -53,3 +53,42 @@ cases:
       url: "?hub.mode=subscribe&hub.verify_token=guess&hub.challenge=1158"
       sign: false
     status: 401
+
+  - name: each member of a group has a receipt of their own, and users may have no number
+    request:
+      json:
+        object: whatsapp_business_account
+        entry:
+          - id: 20
+            changes:
+              - field: messages
+                value:
+                  messaging_product: whatsapp
+                  metadata: {phone_number_id: "30"}
+                  messages: [{id: w1, from_user_id: NO.1}, {id: w3, from: "15550100", group_id: G1}]
+                  statuses:
+                    - &read {id: w2, status: read, recipient_id: G1, recipient_participant_id: "15550100"}
+                    - {<<: *read, recipient_participant_id: "15550101"}
+                    - {id: w2, status: read, recipient_id: G1, recipient_participant_user_id: NO.2}
+                    - *read
+                    - {id: w4, status: read, recipient_user_id: NO.1}
+    events:
+      - {objectKind: conversation, sourceId: "30:NO.1"}
+      - {sourceId: "30:G1"}
+      - {sourceId: "30:G1", repeat: false}
+      - {repeat: false}
+      - {repeat: false}
+      - {repeat: true}
+      - {sourceId: "30:NO.1"}
+
+  - name: a postback is known by its time and content
+    request:
+      json:
+        object: page
+        entry:
+          - id: "10"
+            messaging:
+              - &postback {sender: {id: "77"}, timestamp: 5, postback: {payload: tea}}
+              - {<<: *postback, postback: {payload: milk}}
+              - *postback
+    events: [{eventKind: page.postback, repeat: false}, {repeat: false}, {repeat: true}]

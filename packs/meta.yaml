@@ -26,13 +26,36 @@ envelope:
     # A Messenger item has no field: its kind is the key beside sender, recipient and timestamp.
     - first: [.field, ^.field, '{!payload.sender == null ? null : find(keys(payload), !(# in ["sender", "recipient", "timestamp"]))}']
     - .status
-  # Only messages have anything that tells a repeat from a second change.
+  # Only messaging has anything that tells a repeat from a second change.
   eventId:
     first:
       - all: [.message.mid, .timestamp]
+      - all: [.sender.id, .timestamp, "{!sha256(toJSON(payload))}"]
+      # A status has its message's id, and comes from each member of a group.
+      - all:
+          - ^.value.messaging_product
+          - .id
+          - first:
+              - .recipient_participant_user_id
+              - .recipient_participant_id
+              - .participant_recipient_id
+              - all: [.group_id, {first: [.recipient_user_id, .recipient_id]}]
       - all: [^.value.messaging_product, .id]
   account: &entry {first: [^.id, ^^.id, .id]}
   rules:
-    - {match: "*", when: payload.sender != null, objectKind: conversation, sourceId: [*entry, "{!payload.message.is_echo == true ? payload.recipient.id : payload.sender.id}"]}
-    - {match: "*.messages*", when: (payload.from ?? payload.recipient_id) != null, objectKind: conversation, sourceId: [^.value.metadata.phone_number_id, {first: [.from, .recipient_id]}]}
+    - match: "*"
+      when: payload.sender != null
+      objectKind: conversation
+      sourceId:
+        - *entry
+        - "{!payload.message.is_echo == true ? payload.recipient.id : payload.sender.id ?? payload.sender.user_ref}"
+    # A user who hides their number has only a user id.
+    - match: "*.messages*"
+      when: >-
+        any([payload.group_id, payload.from, payload.recipient_id, payload.from_user_id, payload.recipient_user_id],
+        (# ?? "") != "")
+      objectKind: conversation
+      sourceId:
+        - ^.value.metadata.phone_number_id
+        - first: [.group_id, .from, .recipient_id, .from_user_id, .recipient_user_id]
     - {match: "*", objectKind: $.object, sourceId: *entry}

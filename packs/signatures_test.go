@@ -115,14 +115,30 @@ func (v vector) request(word string) mapping.Request {
 	return mapping.Request{Method: http.MethodPost, URL: v.url, Header: header, Body: []byte(strings.ReplaceAll(v.body, "cold", word))}
 }
 
+func TestRetryThatKeepsItsFirstSignatureIsAccepted(t *testing.T) {
+	lastRetry := map[string]time.Duration{"linear": 7*time.Hour + time.Minute, "mailgun": 8 * time.Hour}
+	for _, v := range vectors() {
+		if _, err := v.verifier(t).Verify(v.request("cold"), now.Add(lastRetry[v.pack])); err != nil {
+			t.Errorf("%s: %v", v.pack, err)
+		}
+	}
+}
+
+func (v vector) verifier(t *testing.T) *signature.SignatureVerifier {
+	t.Helper()
+	p := extend(t, v.pack, "signature: {secret: S}")
+	verifier, err := signature.NewSignatureVerifier("t", p.Signature, oneSecret(v.secret))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return verifier
+}
+
 func TestEachPackVerifiesItsVendorsSignature(t *testing.T) {
 	covered := map[string]bool{}
 	for _, v := range vectors() {
 		covered[v.pack] = true
-		verifier, err := signature.NewSignatureVerifier("t", extend(t, v.pack, "signature: {secret: S}").Signature, oneSecret(v.secret))
-		if err != nil {
-			t.Fatal(err)
-		}
+		verifier := v.verifier(t)
 		if _, err := verifier.Verify(v.request("cold"), now); err != nil {
 			t.Errorf("%s: %v", v.pack, err)
 		}

@@ -13,3 +13,8 @@ cases:
     request:
       json: {merchant_id: M1, type: catalog.version.updated, data: {type: catalog, id: ""}}
     events: [{objectKind: merchant, sourceId: M1}]
+
+  - name: an order's custom attribute is an object of its own
+    request:
+      json: {type: order.custom_attribute.owned.deleted, data: {type: custom_attribute, id: A1}}
+    events: [{objectKind: custom_attribute, sourceId: A1, deletion: true}]

@@ -15,7 +15,7 @@ envelope:
   account: .merchant_id
   rules:
     # For an order, data.type names the change: order_created, order_updated.
-    - {match: "order.*", objectKind: order, sourceId: .data.id}
+    - {match: "order.*", when: not (payload.type contains "custom_attribute"), objectKind: order, sourceId: .data.id}
     - {match: "*.deleted", objectKind: .data.type, sourceId: .data.id, deletion: true}
     - {match: "*", when: (payload.data.id ?? "") != "", objectKind: .data.type, sourceId: .data.id}
     - {match: "*", objectKind: merchant, sourceId: .merchant_id}

@@ -47,3 +47,63 @@ cases:
     request: {json: {id: evt_7, type: invoice.paid, data: {object: {id: in_2, object: invoice}}}}
     events: [{record: {status: paid}}]
     calls: [{url: "https://api.stripe.com/v1/invoices/in_2", reply: {json: {id: in_2, status: paid}}}]
+
+  - name: a thin deletion says so, for the account in its context
+    request:
+      json: {id: evt_8, type: v1.customer.deleted, context: acct_1/acct_7, related_object: {id: cus_1, type: customer}}
+    events: [{account: acct_7, objectKind: customer, sourceId: cus_1, deletion: true, record: {}, outcome: deleted}]
+    calls:
+      - url: https://api.stripe.com/v1/customers/cus_1
+        headers: {Stripe-Context: acct_1/acct_7}
+        reply: &stub {json: {id: cus_1, object: customer, deleted: true}}
+
+  - name: a thin cancellation is no deletion
+    request: {json: {id: evt_9, type: v1.customer.subscription.deleted, related_object: {id: sub_1, type: subscription}}}
+    events: [{objectKind: subscription, sourceId: sub_1, deletion: false}]
+
+  - name: a late update finds the stub of a deleted customer
+    request: {json: {id: evt_10, type: customer.updated, data: {object: {id: cus_1, object: customer}}}}
+    events: [{record: {}, outcome: deleted}]
+    calls: [{reply: *stub}]
+
+  - name: a deletion does not hold for a product that was made again under its id
+    request: {json: {id: evt_11, type: product.deleted, data: {object: {id: tea, object: product}}}}
+    events: [{deletion: false, record: {id: tea}}]
+    calls: [{reply: {json: {id: tea}}}]
+
+  - name: a removed source is not checked
+    request: {json: {id: evt_12, type: customer.source.deleted, data: {object: {id: src_1, object: source}}}}
+    events: [{deletion: true, record: {}, outcome: deleted}]
+    calls: []
+
+  - name: a discount cannot be fetched, so its record is the event's
+    request: {json: {id: evt_14, type: customer.discount.created, data: {object: {id: di_1, object: discount}}}}
+    events: [{record: {id: di_1}}]
+    calls: [{url: "https://api.stripe.com/v1/events/evt_14", reply: {json: {data: {object: {id: di_1}}}}}]
+
+  - name: objects are read where they live
+    request:
+      json:
+        - {type: customer.source.created, data: {object: {id: card_1, object: card, customer: cus_1}}}
+        - {type: account.external_account.created, data: {object: {id: ba_1, object: bank_account, account: acct_7}}}
+        - {type: v1.customer.source.created, related_object: {id: card_1, type: card, url: /v1/customers/cus_1/sources/card_1}}
+        - {type: customer.tax_id.created, data: {object: {id: txi_1, object: tax_id, customer: cus_1}}}
+        - {type: capability.updated, data: {object: {id: transfers, object: capability, account: acct_7}}}
+        - {type: application_fee.refund.updated, data: {object: {id: fr_1, object: fee_refund, fee: fee_1}}}
+        - {type: issuing_card.created, data: {object: {id: ic_1, object: issuing.card}}}
+        - {type: v2.core.account.updated, related_object: {id: acct_9, type: v2.core.account}}
+        - type: v2.core.account_person.updated
+          related_object: {id: person_1, type: v2.core.account_person, url: /v2/core/accounts/acct_9/persons/person_1}
+        - {id: evt_13, object: v2.core.event, type: v1.billing.meter.no_meter_found}
+    events: [&read {record: {}}, *read, *read, *read, *read, *read, *read, *read, *read, *read]
+    calls:
+      - {url: "https://api.stripe.com/v1/customers/cus_1/sources/card_1", reply: &found {json: {}}}
+      - {url: "https://api.stripe.com/v1/accounts/acct_7/external_accounts/ba_1", reply: *found}
+      - {url: "https://api.stripe.com/v1/customers/cus_1/sources/card_1", reply: *found}
+      - {url: "https://api.stripe.com/v1/customers/cus_1/tax_ids/txi_1", reply: *found}
+      - {url: "https://api.stripe.com/v1/accounts/acct_7/capabilities/transfers", reply: *found}
+      - {url: "https://api.stripe.com/v1/application_fees/fee_1/refunds/fr_1", reply: *found}
+      - {url: "https://api.stripe.com/v1/issuing/cards/ic_1", reply: *found}
+      - {url: "https://api.stripe.com/v2/core/accounts/acct_9", headers: {Stripe-Version: 2026-07-29.dahlia}, reply: *found}
+      - {url: "https://api.stripe.com/v2/core/accounts/acct_9/persons/person_1", reply: *found}
+      - {url: "https://api.stripe.com/v2/core/events/evt_13", reply: *found}

@@ -19,3 +19,13 @@ cases:
     request:
       form: {AccountSid: AC1, Sid: XX1}
     events: [{eventKind: callback, objectKind: resource, sourceId: XX1}]
+
+  - name: a WhatsApp receipt is a message's status like any other
+    request:
+      form: {AccountSid: AC1, MessageSid: SM1, MessageStatus: read, EventType: READ, ChannelPrefix: whatsapp}
+    events: [{eventKind: message.read, objectKind: message, sourceId: SM1}]
+
+  - name: a removed message is gone
+    request:
+      form: {AccountSid: AC1, EventType: onMessageRemoved, ConversationSid: CH1, MessageSid: IM1}
+    events: [{eventKind: onMessageRemoved, objectKind: message, sourceId: IM1, deletion: true}]

@@ -19,16 +19,18 @@ envelope:
   # Callbacks have no common field for their kind, so it is made from the status that they carry.
   eventKind:
     first:
+      - all: [message, {first: [.MessageStatus, .SmsStatus]}] # a WhatsApp receipt has an EventType too
       - .EventType
       - .type
       - all: [recording, .RecordingStatus]
-      - all: [message, {first: [.MessageStatus, .SmsStatus]}]
       - all: [call, .CallStatus]
       - .StatusCallbackEvent
       - callback
   eventId: {first: [{all: [.specversion, .id]}, "header:I-Twilio-Idempotency-Token"]}
   account: {first: [.AccountSid, .data.accountSid]}
   rules:
+    - {match: onMessageRemoved, objectKind: message, sourceId: .MessageSid, deletion: true}
+    - {match: onConversationRemoved, objectKind: resource, sourceId: .ConversationSid, deletion: true}
     - {match: "recording.*", objectKind: recording, sourceId: .RecordingSid}
     - match: "*"
       when: (payload.MessageSid ?? payload.SmsSid ?? payload.data.messageSid) != null

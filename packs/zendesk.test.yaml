@@ -9,3 +9,10 @@ cases:
       headers: {X-Zendesk-Webhook-Invocation-Id: 800}
       json: {id: 61, type: incident}
     events: [{eventKind: trigger, eventId: 800, objectKind: invocation, sourceId: 800}]
+
+  - name: a deleted ticket is gone, but losing an identity does not delete a user
+    request:
+      json:
+        - {id: a, type: "zen:event-type:ticket.soft_deleted", detail: {id: "61"}}
+        - {id: b, type: "zen:event-type:user.identity_deleted", detail: {id: "9"}}
+    events: [{objectKind: ticket, deletion: true}, {objectKind: user, deletion: false}]

@@ -16,7 +16,7 @@ envelope:
   account: {first: [.account_id, "header:X-Zendesk-Account-Id"]}
   rules:
     - {match: trigger, objectKind: invocation, sourceId: *invocation}
-    - match: ["*:user.deleted", "*:organization.deleted", "*.permanently_deleted"]
+    - match: ["*:user.deleted", "*:organization.deleted", "*.soft_deleted", "*.permanently_deleted"]
       objectKind: &domain {from: .type, pattern: "^zen:event-type:([^.]+)"}
       sourceId: &id {first: [.detail.id, {from: .subject, pattern: "[^:]+$"}]}
       deletion: true

@@ -18,3 +18,19 @@ cases:
       json: {event: endpoint.url_validation, payload: {plainToken: abc}}
     status: 401
     answer: ""
+
+  - name: an event is known by its time and content
+    request:
+      json:
+        - &joined {event: meeting.participant_joined, event_ts: 5, payload: {object: {id: 1, participant: {user_id: a}}}}
+        - {<<: *joined, payload: {object: {id: 1, participant: {user_id: b}}}}
+        - {<<: *joined, event_ts: 6}
+        - {<<: *joined, download_token: new}
+    events: [{repeat: false}, {repeat: false}, {repeat: false}, {repeat: true}]
+
+  - name: deleting one occurrence does not delete the meeting
+    request:
+      json:
+        - {event: meeting.deleted, payload: {object: {id: 1, occurrences: [{occurrence_id: "7"}]}}}
+        - {event: meeting.deleted, payload: {object: {id: 1}}}
+    events: [{deletion: false}, {objectKind: meeting, sourceId: 1, deletion: true}]

@@ -17,11 +17,18 @@ handshakes:
 
 envelope:
   eventKind: .event
-  eventId: header:X-Zm-Request-Id
+  # Zoom does not say that a retry keeps the request's id. A download token is new each time.
+  eventId: {first: [{all: [.event_ts, "{!sha256(toJSON(payload.payload))}"]}, "header:X-Zm-Request-Id"]}
   account: .payload.account_id
   rules:
     - match: [meeting.permanently_deleted, webinar.permanently_deleted, user.deleted]
       objectKind: &object {from: .event, pattern: "^[^.]+"}
+      sourceId: .payload.object.id
+      deletion: true
+    # With occurrences, the rest of the series is still there.
+    - match: [meeting.deleted, webinar.deleted]
+      when: len(payload.payload.object.occurrences) == 0
+      objectKind: *object
       sourceId: .payload.object.id
       deletion: true
     - match: "*"
