@@ -2,6 +2,9 @@
 package examples_test
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"testing"
 )
@@ -11,6 +14,20 @@ func readFile(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	check(t, err)
 	return string(data)
+}
+
+// serveRecords answers a GET of each path with its record, and returns the server's address.
+func serveRecords(t *testing.T, byPath map[string]string) string {
+	t.Helper()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		record, ok := byPath[r.URL.Path]
+		if !ok {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		_, _ = io.WriteString(w, record)
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 func check(t *testing.T, err error) {

@@ -17,9 +17,12 @@ func startStripeBilling(t *testing.T) (stripe *testenv.Sender, billing, chat *te
 	t.Helper()
 	billing, chat = testenv.NewDestination(t), testenv.NewDestination(t)
 	t.Setenv("BILLING_URL", billing.URL)
+	t.Setenv("STRIPE_API", serveRecords(t, map[string]string{
+		"/v1/invoices/in_1": `{"id":"in_1","customer":"cus_1","status":"paid","currency":"eur","amount_due":1910}`,
+	}))
 	pack := readFile(t, "stripe-billing/pack.yaml")
 	s := testenv.Start(t, testenv.Options{Pack: pack, SecretValues: map[string]string{
-		"STRIPE_WEBHOOK_SECRET": "whsec_test", "BILLING_SIGNING_KEY": billingKey,
+		"STRIPE_WEBHOOK_SECRET": "whsec_test", "STRIPE_API_KEY": "rk_test", "BILLING_SIGNING_KEY": billingKey,
 		"CHAT_HOOK_URL": chat.URL + "/hooks/T0/abc",
 	}})
 	return s.Sender(t, "stripe"), billing, chat
@@ -41,7 +44,7 @@ func TestStripeBilling(t *testing.T) {
 	reports := billing.Await(t, 2)
 	for i, kind := range []string{"invoice.finalized", "invoice.payment_failed"} {
 		want := `{"kind":"` + kind + `","at":"2027-01-15T08:00:00Z",` +
-			`"invoice":{"customer":"cus_1","status":"open","currency":"eur","amount_due":1910}}`
+			`"invoice":{"customer":"cus_1","status":"paid","currency":"eur","amount_due":1910}}`
 		if got := reports[i]; got.Path != "/invoices/in_1/events" || got.Body != want {
 			t.Errorf("billing got %s %s", got.Path, got.Body)
 		}

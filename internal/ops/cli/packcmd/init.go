@@ -48,8 +48,8 @@ type starter struct {
 	Secret  string
 	Secrets []string
 	// Dir is the folder of packs, unless that is the default.
-	Dir                 string
-	SignsURL, PublicKey bool
+	Dir                           string
+	SignsURL, PublicKey, HasReads bool
 }
 
 func (c *Init) Run(term *ui.Terminal) error {
@@ -93,6 +93,7 @@ func (c *Init) starter() (starter, error) {
 	}
 	scheme := p.Signature.Schemes()[0]
 	s.Secret, s.Secrets = scheme.Secret[0], p.SigningSecretNames()
+	s.HasReads = len(p.Reads) > 0
 	s.SignsURL = strings.Contains(scheme.Signed, "{!url}")
 	s.PublicKey = scheme.Algorithm.UsesPublicKey()
 	return s, nil
