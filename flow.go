@@ -98,5 +98,5 @@ func GiveUp(err error) error {
 // attempt. Unless d is positive, each wait is longer than the last. The
 // operator sees the reason.
 func Wait(d time.Duration, reason string) error {
-	return &pipeline.WaitError{For: max(d, 0), Reason: reason}
+	return &pipeline.WaitError{For: max(d, 0), Reason: reason, Planned: true}
 }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -37,6 +38,10 @@ type DeadLetter struct {
 	FailedAt  time.Time `json:"failedAt"`
 	// Sequence is that of Envelope's first arrival.
 	Sequence uint64 `json:"sequence"`
+	// Route and Flows complete the run's [Binding], and KeyFlow is as in [Invocation].
+	Route   string `json:"route,omitempty"`
+	Flows   string `json:"flows,omitempty"`
+	KeyFlow string `json:"keyFlow,omitempty"`
 	// ReadsRecord says that a replay would run on fresh data, not the payload alone.
 	ReadsRecord bool     `json:"readsRecord,omitempty"`
 	Progress    Progress `json:"progress,omitempty"`
@@ -78,7 +83,8 @@ func DecodeDeadLetter(data []byte) (*DeadLetter, error) {
 // takes over the letter's keys and finished steps, as if it had been renamed.
 func (d *DeadLetter) ReplayTo(flow string) QueueEnvelope {
 	e := d.Replay()
-	e.Replay.Alone, e.Replay.Flow = true, flow
+	e.Replay.Alone, e.Replay.KeyFlow = true, cmp.Or(d.KeyFlow, d.Flow)
+	e.Replay.Flow, e.Replay.Route, e.Replay.Flows = flow, "", ""
 	return e
 }
 
@@ -88,7 +94,8 @@ func (d *DeadLetter) Replay() QueueEnvelope {
 	e := d.Envelope
 	e.Replay = &Replay{
 		Of: d.Sequence, Alone: d.Flow != "", Branch: d.Branch,
-		Coalesced: d.Coalesced, Flow: d.Flow, Progress: d.Progress,
+		Flow: d.Flow, Route: d.Route, Flows: d.Flows, KeyFlow: d.KeyFlow,
+		Coalesced: d.Coalesced, Progress: d.Progress,
 	}
 	return e
 }

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,9 +54,18 @@ type Replay struct {
 	Branch string `json:"branch,omitempty"`
 	// Coalesced holds the older events of the same run, oldest first.
 	Coalesced []QueueEnvelope `json:"coalesced,omitempty"`
-	// Progress belongs to Flow, and is dropped if the event now goes elsewhere.
-	Flow     string   `json:"flow,omitempty"`
+	// Flow, Route and Flows are the run's [Binding].
+	Flow  string `json:"flow,omitempty"`
+	Route string `json:"route,omitempty"`
+	Flows string `json:"flows,omitempty"`
+	// KeyFlow is as in [Invocation].
+	KeyFlow  string   `json:"keyFlow,omitempty"`
 	Progress Progress `json:"progress,omitempty"`
+}
+
+// Binding returns the flow that a replay which is Alone is bound for.
+func (r *Replay) Binding() Binding {
+	return Binding{Flow: cmp.Or(r.Flow, r.Branch), Route: r.Route, Flows: r.Flows}
 }
 
 // Object returns the object that the event is about.

@@ -94,7 +94,7 @@ func FuzzEnvelope(f *testing.F) {
 		f.Add([]byte(strings.Repeat("[", depth) + strings.Repeat("]", depth)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		e := envelopeOf(Event{Sequence: 1, Data: data})
+		e := Event{Sequence: 1, Data: data}.Envelope()
 		letter, err := EncodeDeadLetter(&DeadLetter{Envelope: *e, Progress: data})
 		if err == nil {
 			_, err = DecodeDeadLetter(letter)

@@ -9,6 +9,9 @@ import (
 var (
 	// ErrRouteNotDeclared says that no route matches an event's kind.
 	ErrRouteNotDeclared = errors.New("route not declared")
+	// ErrFlowLost says that an edit of the pack has left accepted work with no flow.
+	ErrFlowLost = errors.New("the pack no longer routes this event to flow")
+
 	// ErrRecordAbsent says that a read succeeded and did not hold the record.
 	// It is never a sign of deletion.
 	ErrRecordAbsent = errors.New("record absent")
@@ -62,14 +65,17 @@ type WaitError struct {
 	// AtMost makes the event dead once it has waited this long. Zero waits
 	// for as long as it takes.
 	AtMost time.Duration
+	// Planned says that the wait is no fault: the flow asked for it, or it keeps
+	// the pack's own rate limit. Any other wait counts as a stall.
+	Planned bool
 }
 
 func (e *WaitError) Error() string { return "waiting: " + e.Reason }
 
 const maxErrorText, maxBriefText = 2000, 300
 
-// errorText bounds what is stored of an error.
-func errorText(err error) string { return clip(err.Error(), maxErrorText) }
+// ErrorText bounds what is stored of an error.
+func ErrorText(err error) string { return clip(err.Error(), maxErrorText) }
 
 // Brief cuts an error's text to what a list has room for.
 func Brief(text string) string { return clip(text, maxBriefText) }

@@ -6,6 +6,9 @@ import (
 	"encoding/json"
 )
 
+// DefaultConcurrency is how many flow runs a process has in flight at most.
+const DefaultConcurrency = 1024
+
 // An Invocation is one attempt to run a flow for one object.
 type Invocation struct {
 	Namespace string

@@ -5,7 +5,7 @@ import "testing"
 // The key is pinned, since work that waits through an upgrade must keep it.
 func TestIdempotencyKeyDigestsEventsFlowAndStepAlone(t *testing.T) {
 	const want = "dpyxcnRNsaQWcctLXin-fQ"
-	inv := Invocation{Flow: "sync", Events: []QueueEnvelope{event("a1"), event("a2")}, Attempt: 3, Record: []byte("{}")}
+	inv := Invocation{Flow: "sync", Events: []QueueEnvelope{{ID: "a1"}, {ID: "a2"}}, Attempt: 3, Record: []byte("{}")}
 	if got := inv.IdempotencyKey("upsert"); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -1,7 +1,7 @@
 package pipeline
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,25 +10,20 @@ import (
 
 // A RouteResolver knows the installed packs' routes.
 type RouteResolver interface {
-	// Resolve returns the routes that match eventKind, first match first, or
-	// [ErrRouteNotDeclared]. The caller must not change them.
+	// Resolve returns the routes that match eventKind, first match first. The
+	// caller must not change them. If there are none, the error is
+	// [ErrRouteNotDeclared], [ErrPackMissing] or [ErrPackUnreadable].
 	Resolve(namespace, eventKind string) ([]Route, error)
 }
 
 // A Route is a flow, and the further flows that the same events fan out to.
 type Route struct {
+	// ID stays the same through edits that keep the route's match and condition.
+	ID string
+	// Edition differs between any two versions of the routes, and is never 0.
+	Edition int64
 	Target
 	Also []Target
-}
-
-// branch returns the further flow of that name, or nil.
-func (r *Route) branch(flow string) *Target {
-	for i := 0; r != nil && i < len(r.Also); i++ {
-		if r.Also[i].Flow == flow {
-			return &r.Also[i]
-		}
-	}
-	return nil
 }
 
 // A Target is a flow, and how events are fed to it.
@@ -39,6 +34,13 @@ type Target struct {
 	Unordered bool
 	Coalesce  time.Duration
 	Retry     RetryPolicy
+}
+
+// A RetryPolicy is a failure budget. The zero value tries for three days.
+type RetryPolicy struct {
+	// Attempts, if set, replaces the limit in time.
+	Attempts            int
+	Backoff, MaxBackoff time.Duration
 }
 
 // A FlowCatalog knows the installed packs' flows.
@@ -58,6 +60,7 @@ type FlowSpec struct {
 	Concurrency int
 }
 
+// accepts evaluates t's condition. One that fails makes the event dead for t's flow.
 func (t *Target) accepts(e *QueueEnvelope) (bool, error) {
 	if t.When == nil {
 		return true, nil
@@ -69,58 +72,83 @@ func (t *Target) accepts(e *QueueEnvelope) (bool, error) {
 	return ok, nil
 }
 
-var errFiltered = fmt.Errorf("%w: each matching route's `when` is false", ErrRouteNotDeclared)
+var (
+	errUnmapped = fmt.Errorf("%w: no envelope rule matches", ErrRouteNotDeclared)
+	errFiltered = fmt.Errorf("%w: each matching route's `when` is false", ErrRouteNotDeclared)
+)
 
-// routeFor returns the first route that takes e. If a filter fails, it returns
-// that filter's route with the error.
-func routeFor(routes RouteResolver, e *QueueEnvelope) (*Route, error) {
+// A Placement is one flow that an event is routed to.
+type Placement struct {
+	Binding
+	Target *Target
+	// Branch is empty for a route's own flow, and else the flow's name.
+	Branch  string
+	Edition int64
+	// Fault is the error of a condition that could not be evaluated.
+	Fault error
+}
+
+// place appends the flows of the first route that takes e, its own flow first.
+func place(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement, error) {
 	if e.Unmapped {
-		return nil, fmt.Errorf("%w: no envelope rule matches", ErrRouteNotDeclared)
+		return nil, errUnmapped
 	}
 	candidates, err := routes.Resolve(e.Namespace, e.EventKind)
 	if err != nil {
 		return nil, err
 	}
 	for i := range candidates {
-		if ok, err := candidates[i].accepts(e); ok || err != nil {
-			return &candidates[i], err
+		if ok, fault := candidates[i].accepts(e); ok || fault != nil {
+			return candidates[i].place(to, e, fault), nil
 		}
 	}
 	return nil, errFiltered
 }
 
-// FlowsFor returns the flows that e would run through, its route's own first,
-// or why it would run through none.
-func FlowsFor(routes RouteResolver, e *QueueEnvelope) (flows []string, err error) {
-	route, err := routeFor(routes, e)
+// place appends the flows of a route that takes e. If its condition failed, they
+// all have that fault: each gets a dead letter, and so none misses the replay.
+func (r *Route) place(to []Placement, e *QueueEnvelope, fault error) []Placement {
+	first, flows := len(to), r.Flow
+	to = append(to, Placement{Target: &r.Target, Fault: fault})
+	for i := range r.Also {
+		also := &r.Also[i]
+		if ok, alsoFault := also.accepts(e); ok || alsoFault != nil {
+			to = append(to, Placement{Target: also, Branch: also.Flow, Fault: cmp.Or(fault, alsoFault)})
+			flows += flowSeparator + also.Flow
+		}
+	}
+	for i := first; i < len(to); i++ {
+		to[i].Binding = Binding{Flow: to[i].Target.Flow, Route: r.ID, Flows: flows}
+		to[i].Edition = r.Edition
+	}
+	return to
+}
+
+// Place appends the flows that a newly claimed event is to run through. A replay
+// for one flow has that one alone. Errors are those of [Follow].
+func Place(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement, error) {
+	if e.Replay == nil || !e.Replay.Alone {
+		return place(to, routes, e)
+	}
+	placement, err := Follow(routes, e, e.Replay.Binding())
 	if err != nil {
 		return nil, err
 	}
-	for _, item := range appendItems(nil, Event{}, e, route) {
-		class := item.Class.Value()
-		if _, err := targetFor(routes, e, class.Branch); err != nil {
-			return nil, err
+	return append(to, placement), nil
+}
+
+// FlowsFor returns the flows that e would run through, its route's own first,
+// or why it would run through none.
+func FlowsFor(routes RouteResolver, e *QueueEnvelope) (flows []string, err error) {
+	placements, err := Place(nil, routes, e)
+	if err != nil {
+		return nil, err
+	}
+	for _, placement := range placements {
+		if placement.Fault != nil {
+			return nil, placement.Fault
 		}
-		flows = append(flows, class.Flow)
+		flows = append(flows, placement.Flow)
 	}
 	return flows, nil
 }
-
-// targetFor is like routeFor, for one branch.
-func targetFor(routes RouteResolver, e *QueueEnvelope, branch string) (*Target, error) {
-	route, err := routeFor(routes, e)
-	if route == nil {
-		return nil, err
-	}
-	if branch == "" {
-		return &route.Target, err
-	}
-	if target := route.branch(branch); target != nil {
-		if ok, err := target.accepts(e); ok || err != nil {
-			return target, err
-		}
-	}
-	return nil, fmt.Errorf("%w: the route no longer fans out to %s", ErrRouteNotDeclared, branch)
-}
-
-func isUnrouted(err error) bool { return errors.Is(err, ErrRouteNotDeclared) }

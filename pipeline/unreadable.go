@@ -18,10 +18,10 @@ import (
 // unknownNamespace takes the dead letters that name no usable namespace.
 const unknownNamespace = "unknown"
 
-// envelopeOf decodes an event. What cannot be decoded, or has no object,
+// Envelope decodes the event. What cannot be decoded, or has no object,
 // becomes an envelope with a Fault, so that it takes the usual way to the
 // dead letters.
-func envelopeOf(event Event) *QueueEnvelope {
+func (event Event) Envelope() *QueueEnvelope {
 	e, err := DecodeQueueEnvelope(event.Data)
 	switch {
 	case err != nil:

@@ -25,9 +25,8 @@ type Event struct {
 	Arrival uint64
 }
 
-// A WorkItem is the duty to run one Event through one flow. Its exported
-// fields are fixed; what changes is its [State]. It is small, because millions
-// may be waiting.
+// A WorkItem is the duty to run one Event through one flow. It is small, because
+// millions may be waiting.
 type WorkItem struct {
 	Sequence uint64
 	Object   Digest
@@ -37,16 +36,31 @@ type WorkItem struct {
 	// Size is the Event's, in bytes.
 	Size int32
 
-	state    *State
-	envelope *QueueEnvelope // nil once memory is short, or the wait long
-	next     *WorkItem      // in its queue
+	// These two change, and from the claim on only the Worker may touch them.
+	// State is nil until there is something to remember. Envelope is a cache.
+	State    *State
+	Envelope *QueueEnvelope
+}
+
+// ID returns the name of w.
+func (w *WorkItem) ID() ItemID { return ItemID{w.Sequence, w.Class.Value().Branch} }
+
+// Binding returns the flow that w is bound for now.
+func (w *WorkItem) Binding() Binding {
+	if w.State != nil && w.State.Flow != "" {
+		return Binding{Flow: w.State.Flow, Route: w.State.Route, Flows: w.State.Flows}
+	}
+	class := w.Class.Value()
+	return Binding{Flow: class.Flow, Route: class.Route, Flows: class.Flows}
 }
 
 // A Class is what many WorkItems have in common, as routed when they were claimed.
 type Class struct {
-	Namespace, Account string
-	// Flow is empty if no route matched.
-	Flow string
+	Namespace, Account, EventKind string
+	// Flow, Route and Flows are the first [Binding].
+	Flow, Route, Flows string
+	// Edition is that of the [Route], or 0.
+	Edition int64
 	// Branch is empty for a route's own flow, and names the flow for each
 	// further one. Each branch has its own order.
 	Branch    string
@@ -55,47 +69,12 @@ type Class struct {
 	Coalesce  time.Duration
 }
 
-// State is what a WorkItem has been through. A value is never changed once it
-// is handed over.
-type State struct {
-	// Attempts counts the failures that spent the budget. FailingSince is the
-	// first of them, or the first after a pause.
-	Attempts     int
-	FailingSince time.Time
-	LastError    string
-	// WaitingSince is the start of the present run of waits, if any, and
-	// WaitLimit their [WaitError.AtMost].
-	WaitingSince time.Time
-	WaitLimit    time.Duration
-	// Due is the time of the next try.
-	Due time.Time
-	// Group is how many WorkItems, from this one on, make up the run. It is
-	// fixed when the flow is first invoked, and 0 before.
-	Group int
-	// Strikes counts the tries in a row that began and never ended.
-	Strikes int
-	// Progress belongs to Flow.
-	Flow     string
-	Progress Progress
-}
-
-// Restore gives a WorkItem that is read back from the store its stored state.
-func (w *WorkItem) Restore(state *State) { w.state = state }
-
-// currentState returns a copy to change.
-func (w *WorkItem) currentState() State {
-	if w.state == nil {
-		return State{}
-	}
-	return *w.state
-}
-
 // A Planner turns newly claimed Events into their WorkItems, in order.
 type Planner func(ctx context.Context, events []Event) ([]*WorkItem, error)
 
 // A WorkItemService is one partition's WorkItems, held under a lease.
 //
-// Retry, Complete, Fail and WriteSyncState return at once. They are stored
+// Retry, Fork, Complete, Fail and WriteSyncState return at once. They are stored
 // soon after, in the order of the calls, and only while the lease holds: the
 // next holder sees the partition as it was at some one moment.
 type WorkItemService interface {
@@ -109,6 +88,9 @@ type WorkItemService interface {
 	Renew(ctx context.Context, item *WorkItem, state *State) error
 	// Retry keeps item for a later try, with state.
 	Retry(item *WorkItem, state *State)
+	// Fork keeps item with state, and in the same moment adds more WorkItems for
+	// its Event, each on another branch.
+	Fork(item *WorkItem, state *State, more []*WorkItem)
 	// Complete ends items. The note, if there is one, joins their history.
 	Complete(items []*WorkItem, note *Note)
 	// Fail ends items once their dead letter is stored.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/pack/formula"
@@ -42,12 +43,17 @@ func (s *snapshot) readRoutes(ctx context.Context, db *sql.DB) error {
 		branch                        int
 		t                             pipeline.Target
 	)
+	edition := time.Now().UnixNano()
 	return eachRow(ctx, db, `
 		SELECT namespace, branch, event_kind, flow, condition, unordered, coalesce, attempts, backoff, max_backoff
 		FROM routes ORDER BY namespace, position, branch`,
-		[]any{&namespace, &branch, &pattern, &t.Flow, &condition, &t.Unordered, &t.Coalesce, &t.Retry.Attempts, &t.Retry.Backoff, &t.Retry.MaxBackoff},
+		[]any{
+			&namespace, &branch, &pattern, &t.Flow, &condition, &t.Unordered, &t.Coalesce,
+			&t.Retry.Attempts, &t.Retry.Backoff, &t.Retry.MaxBackoff,
+		},
 		func() (err error) {
-			if t.When = nil; condition != "" {
+			t.When = nil
+			if condition != "" {
 				t.When, err = formula.Compile(condition, pack.RouteNames()...)
 			}
 			table := s.routes[namespace]
@@ -56,7 +62,7 @@ func (s *snapshot) readRoutes(ctx context.Context, db *sql.DB) error {
 				s.routes[namespace] = table
 			}
 			if branch == 0 || len(table.routes) == 0 {
-				table.add(pattern, t)
+				table.add(pattern, pipeline.Route{ID: pipeline.DigestOf(pattern, condition).String(), Edition: edition, Target: t})
 			} else {
 				last := &table.routes[len(table.routes)-1]
 				last.Also = append(last.Also, t)
@@ -89,8 +95,8 @@ type routeTable struct {
 	remembered atomic.Int64
 }
 
-func (t *routeTable) add(pattern string, target pipeline.Target) {
-	t.routes = append(t.routes, pipeline.Route{Target: target})
+func (t *routeTable) add(pattern string, route pipeline.Route) {
+	t.routes = append(t.routes, route)
 	t.patterns.Add(pattern)
 }
 
@@ -101,11 +107,13 @@ func (t *routeTable) match(eventKind string) []pipeline.Route {
 	}
 	var routes []pipeline.Route
 	for _, i := range t.patterns.Matching(eventKind) {
-		if routes = append(routes, t.routes[i]); t.routes[i].When == nil {
+		routes = append(routes, t.routes[i])
+		if t.routes[i].When == nil {
 			break
 		}
 	}
-	if t.remembered.Add(1) <= maxRemembered {
+	asked := t.remembered.Add(1)
+	if asked <= maxRemembered {
 		t.answers.Store(strings.Clone(eventKind), routes) // or it would hold on to the whole event
 	}
 	return routes

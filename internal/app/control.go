@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/ops/status"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/pipeline/worker"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -51,14 +52,14 @@ type operations struct {
 }
 
 // startOperations answers operators, and keeps the Worker to the pauses.
-func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (operations, error) {
+func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operations, error) {
 	ops := operations{held: &peer.Held{}, letters: a.store.DLQ().Index()}
-	table, responder := &api.Table{}, a.newResponder(worker.Lanes)
+	table, responder := &api.Table{}, a.newResponder(work.Lanes)
 	peers := peer.NewGatherer(a.store.Conn(), a.name, a.store)
 
 	jobs := job.NewService(peers, a.cfg.Log)
 	dead := &letters.Service{Store: a.store, Letters: ops.letters}
-	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: worker.SetPauses}
+	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: work.SetPauses}
 	jobs.Register(table, responder)
 	for _, service := range []interface{ Register(*api.Table) }{
 		&status.Service{Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Jobs: jobs.Running},
@@ -66,7 +67,10 @@ func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (ope
 		dead,
 		&replay.Service{
 			Store: a.store, Letters: ops.letters, Select: dead.Select, Jobs: jobs,
-			Packs: a.packs, Pack: a.installedPack, Routed: worker.Routed,
+			Packs: a.packs, Pack: a.installedPack, Routed: func(e *pipeline.QueueEnvelope, _ string) bool {
+				_, err := pipeline.FlowsFor(a.packs, e)
+				return e.Fault == "" && err == nil
+			},
 		},
 		&erase.Service{Store: a.store, Peers: peers, Letters: dead, Jobs: jobs},
 		&pause.Service{Store: a.store, Peers: peers, Pack: a.installedPack},
@@ -74,8 +78,8 @@ func (a *App) startOperations(ctx context.Context, worker *pipeline.Worker) (ope
 		service.Register(table)
 	}
 	for _, part := range []interface{ Register(*peer.Responder) }{
-		&history.Dispatcher{Store: a.store, Held: ops.held, Worker: worker},
-		&erase.Dispatcher{Held: ops.held, Worker: worker},
+		&history.Dispatcher{Store: a.store, Held: ops.held, Running: work.Running},
+		&erase.Dispatcher{Held: ops.held, Discard: work.Discard},
 		pauses,
 	} {
 		part.Register(responder)

@@ -55,3 +55,14 @@ func (i invoker) flows(packs *inforce.Snapshot) (flows []flowrpc.Flow) {
 	}
 	return flows
 }
+
+// carry takes a run's finished steps along to another flow of the pack in force.
+func carry(packs *inforce.Packs) func(namespace, from, to string, progress pipeline.Progress) pipeline.Progress {
+	return func(namespace, from, to string, progress pipeline.Progress) pipeline.Progress {
+		compiled, err := packs.Current().Lookup(namespace)
+		if err != nil {
+			return progress // the run will wait for its pack
+		}
+		return flow.Carry(compiled.Pack, from, to, progress)
+	}
+}

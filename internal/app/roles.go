@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/intake/webhook"
 	"github.com/sluice/sluice/internal/pack/inforce"
 	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/pipeline/worker"
 	"github.com/sluice/sluice/streams"
 )
 
@@ -33,12 +34,14 @@ func (a *App) startDispatch(ctx context.Context) error {
 		return err
 	}
 	a.onClose(remote.Close)
-	worker := pipeline.NewWorker(pipeline.WorkerConfig{
-		Routes: a.packs, Flows: a.packs, Refresh: a.packs.Refresh,
+	work := worker.New(worker.Config{
+		Routes: a.packs, Flows: a.packs, Refresh: a.packs.Refresh, Carry: carry(a.packs),
 		Records: a.packs, Invoker: a.observer.traced(invoker{a.packs, a.cfg.Flows, remote}),
-		Observe: a.observer.try, Concurrency: a.cfg.Concurrency,
+		WasDeleted: a.store.History().WasDeleted, Observe: a.observer.try, Concurrency: a.cfg.Concurrency,
+		MaxMemory: 1 << 30, MaxStore: a.store.Layout().MaxStore,
 	})
-	ops, err := a.startOperations(ctx, worker)
+	a.onClose(a.packs.Watch(func(*inforce.Snapshot) { work.PacksChanged() }))
+	ops, err := a.startOperations(ctx, work)
 	if err != nil {
 		return err
 	}
@@ -57,7 +60,7 @@ func (a *App) startDispatch(ctx context.Context) error {
 			defer stop()
 			sweeping.Go(func() { a.store.RunJanitor(ctx, janitor) })
 		}
-		return worker.Work(ctx, partition, lease.Yield())
+		return work.Work(ctx, partition, lease.Yield())
 	})
 	return nil
 }

@@ -67,7 +67,7 @@ func identify(specs []pack.Step) []*step {
 	seen := occurrences{}
 	for i, spec := range specs {
 		kind := spec.Kind()
-		s := &step{label: "step " + spec.Name, name: spec.Name, id: kind + ":" + spec.Name, key: spec.Name}
+		s := &step{label: "step " + spec.Name, name: spec.Name, id: namedID(spec), key: spec.Name}
 		if spec.Name == "" {
 			s.label = fmt.Sprintf("step %d (%s)", i+1, kind)
 			s.id = kind + "#" + seen.next(pipeline.DigestOf(string(spec.Action()), spec.Each, spec.When))

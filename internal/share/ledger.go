@@ -99,6 +99,14 @@ func (l *Ledger) Admits(key Key) bool {
 	return room > 0
 }
 
+// AdmitsAny reports whether a flow may take more, or some account of it might.
+func (l *Ledger) AdmitsAny(flow Key) bool {
+	return l.capacity-l.total > l.capacity/accountFloorPart || l.Admits(flow)
+}
+
+// SetCapacity changes the size of the resource.
+func (l *Ledger) SetCapacity(capacity int64) { l.capacity = capacity }
+
 // Held returns what a namespace, a flow or an account has.
 func (l *Ledger) Held(key Key) int64 { return l.held[key] }
 

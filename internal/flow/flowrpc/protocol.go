@@ -168,6 +168,8 @@ type reply struct {
 	Seconds       float64           `json:"seconds,omitempty"`
 	AtMostSeconds float64           `json:"atMostSeconds,omitempty"`
 	Shared        bool              `json:"shared,omitempty"`
+	// Fault says that a wait is not one that the flow asked for.
+	Fault bool `json:"fault,omitempty"`
 	Down          string            `json:"down,omitempty"`
 	Progress      pipeline.Progress `json:"progress,omitempty"`
 }
@@ -191,7 +193,7 @@ func encodeReply(progress pipeline.Progress, failure error) []byte {
 	if _, ok := errors.AsType[*pipeline.GiveUpError](failure); ok {
 		r.Outcome = outcomeFail
 	} else if wait, ok := errors.AsType[*pipeline.WaitError](failure); ok {
-		r.Outcome, r.Reason, r.Shared = outcomeWait, wait.Reason, wait.Shared
+		r.Outcome, r.Reason, r.Shared, r.Fault = outcomeWait, wait.Reason, wait.Shared, !wait.Planned
 		r.Seconds, r.AtMostSeconds = wait.For.Seconds(), wait.AtMost.Seconds()
 	}
 	if down, ok := errors.AsType[*pipeline.DownError](failure); ok {
@@ -241,7 +243,8 @@ func (r reply) err() error {
 		return pipeline.GiveUp(errors.New(reason))
 	case outcomeWait:
 		return r.markDown(&pipeline.WaitError{
-			Reason: reason, For: duration(r.Seconds), AtMost: duration(r.AtMostSeconds), Shared: r.Shared,
+			Reason: reason, For: duration(r.Seconds), AtMost: duration(r.AtMostSeconds),
+			Shared: r.Shared, Planned: !r.Fault,
 		})
 	default:
 		return fmt.Errorf("the flow's reply has the outcome %.40q; want done, retry, wait or fail", r.Outcome)

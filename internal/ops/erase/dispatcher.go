@@ -13,8 +13,9 @@ var askDiscard = peer.Question[discardOrder, discardReport]{Name: "discard", Dis
 
 // A Dispatcher ends the unfinished work that it holds of what is being erased.
 type Dispatcher struct {
-	Held   *peer.Held
-	Worker *pipeline.Worker
+	Held *peer.Held
+	// Discard ends the unfinished WorkItems that match, and counts them.
+	Discard func(match func(namespace, account string, object pipeline.Digest) bool) int
 }
 
 // Register has responder answer for p.
@@ -40,7 +41,7 @@ func (p *Dispatcher) discard(ctx context.Context, order discardOrder) (discardRe
 		err = errors.Join(err, partition.AwaitClaims(ctx))
 	}
 	target, key := order.Target, order.Target.Key()
-	r := discardReport{len(partitions), p.Worker.Discard(func(namespace, account string, object pipeline.Digest) bool {
+	r := discardReport{len(partitions), p.Discard(func(namespace, account string, object pipeline.Digest) bool {
 		return namespace == target.Namespace && account == target.Account && (target.Kind == "" || object == key)
 	})}
 	for _, partition := range partitions {

@@ -12,9 +12,10 @@ var askInspect = peer.Question[[]pipeline.Digest, []streams.Standing]{Name: "ins
 
 // A Dispatcher tells the [Service] of the unfinished work that it holds.
 type Dispatcher struct {
-	Store  *streams.Store
-	Held   *peer.Held
-	Worker *pipeline.Worker
+	Store *streams.Store
+	Held  *peer.Held
+	// Running returns the WorkItems whose flow is running now.
+	Running func() []pipeline.ItemID
 }
 
 // Register has responder answer for p.
@@ -23,10 +24,8 @@ func (p *Dispatcher) Register(responder *peer.Responder) { askInspect.Handle(res
 func (p *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (standings []streams.Standing, _ error) {
 	partitions := p.Held.Among(p.Store.Layout().PartitionsOf(objects...))
 	running := map[runID]bool{}
-	for i := 0; i < len(objects) && len(partitions) > 0; i++ {
-		for _, item := range p.Worker.Unfinished(objects[i]) {
-			running[runID{item.Sequence, item.Branch}] = item.Running
-		}
+	for _, item := range p.Running() {
+		running[runID{item.Sequence, item.Branch}] = true
 	}
 	for _, partition := range partitions {
 		standing, err := partition.Inspect(ctx, objects)

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-const checkpointVersion = 1
+const checkpointVersion = 2
 
 // A Checkpoint is one message of a partition's journal. With those before it,
 // it says: every event up to Cursor is finished, but for these WorkItems.
@@ -74,11 +74,16 @@ func Decode(data []byte) (*Checkpoint, error) {
 	if len(data) == 0 {
 		return nil, errors.New("the checkpoint is empty")
 	}
-	if err := pipeline.CheckVersion("the checkpoint", int(data[0]), checkpointVersion); err != nil {
+	version, body := int(data[0]), data[1:]
+	if err := pipeline.CheckVersion("the checkpoint", version, checkpointVersion); err != nil && version != 1 {
 		return nil, err
 	}
 	var c Checkpoint
-	if err := gob.NewDecoder(bytes.NewReader(data[1:])).Decode(&c); err != nil {
+	err := gob.NewDecoder(bytes.NewReader(body)).Decode(&c)
+	if err == nil && version == 1 {
+		err = migrateWaits(&c, body)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("decode checkpoint: %w", err)
 	}
 	for _, parked := range c.Parked {
@@ -101,9 +106,8 @@ func (r *Recovery) apply(c *Checkpoint) {
 	for _, parked := range c.Parked {
 		item := &pipeline.WorkItem{
 			Sequence: parked.Sequence, Object: pipeline.Digest(parked.Object), Class: classes[parked.Class],
-			Received: parked.Received, Size: parked.Size,
+			Received: parked.Received, Size: parked.Size, State: parked.State,
 		}
-		item.Restore(parked.State)
 		r.items[IDOf(item)] = Entry{item, parked.State, parked.Kept}
 	}
 	for _, id := range c.Finished {

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,7 +41,8 @@ func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Sta
 		class := item.Class.Value()
 		status := pipeline.ItemStatus{Sequence: item.Sequence, Flow: class.Flow, Branch: class.Branch}
 		if e.state != nil {
-			status.Attempts, status.LastError, status.Due = e.state.Attempts, e.state.LastError, e.state.Due
+			status.Attempts, status.LastError, status.Due = e.state.Attempts, e.state.LastError, e.state.Wait.Due
+			status.Flow = cmp.Or(e.state.Flow, class.Flow)
 		}
 		standing.Items = append(standing.Items, Unfinished{status, e.kept})
 	}

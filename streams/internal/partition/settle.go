@@ -63,6 +63,20 @@ func (p *Partition) Retry(item *pipeline.WorkItem, state *pipeline.State) {
 	p.change(item, func(e *entry) { e.state = state })
 }
 
+// Fork implements [pipeline.WorkItemService].
+func (p *Partition) Fork(item *pipeline.WorkItem, state *pipeline.State, more []*pipeline.WorkItem) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	live := p.change(item, func(e *entry) { e.state = state })
+	if !live {
+		return
+	}
+	for _, fork := range more {
+		p.add(fork, entry{changed: true, kept: p.live[item].kept})
+	}
+	p.pending.changed = append(p.pending.changed, more...)
+}
+
 // change edits item's entry, and reports false if it is finished.
 func (p *Partition) change(item *pipeline.WorkItem, edit func(*entry)) bool {
 	e, live := p.live[item]

@@ -1,4 +1,4 @@
-package pipeline
+package worker
 
 import (
 	"encoding/json"
@@ -6,9 +6,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/pipeline"
 )
 
-func deletion(id string) QueueEnvelope {
+func deletion(id string) pipeline.QueueEnvelope {
 	e := event(id)
 	e.Deletion = true
 	return e
@@ -17,21 +19,22 @@ func deletion(id string) QueueEnvelope {
 // reading gives the flow a record, which is absent while version is 0.
 func reading(r *rig) (version, reads *atomic.Int32) {
 	version, reads = new(atomic.Int32), new(atomic.Int32)
-	r.specs["sync"] = FlowSpec{ReadAhead: 100}
-	r.read = func(Object) (json.RawMessage, error) {
-		if reads.Add(1); version.Load() == 0 {
-			return nil, ErrRecordAbsent
+	r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100}
+	r.read = func(*pipeline.QueueEnvelope) (json.RawMessage, error) {
+		reads.Add(1)
+		if version.Load() == 0 {
+			return nil, pipeline.ErrRecordAbsent
 		}
 		return fmt.Append(nil, version.Load()), nil
 	}
 	return version, reads
 }
 
-func TestFieldCase11_AChangeDuringARunGetsALaterRun(t *testing.T) {
+func TestAChangeDuringARunGetsALaterRun(t *testing.T) {
 	inRig(t, func(r *rig) {
 		version, _ := reading(r)
-		r.route(Target{Flow: "sync", Coalesce: time.Second})
-		r.answer(func(*Invocation) error { time.Sleep(time.Minute); return nil })
+		r.route(pipeline.Target{Flow: "sync", Coalesce: time.Second})
+		r.answer(func(*pipeline.Invocation) error { time.Sleep(time.Minute); return nil })
 		version.Store(1)
 		r.send("a1")
 		r.pass(2 * time.Second)
@@ -46,9 +49,11 @@ func TestEachRunAndEachRetryReadsItsOwnRecord(t *testing.T) {
 	inRig(t, func(r *rig) {
 		version, _ := reading(r)
 		version.Store(1)
-		r.answer(func(*Invocation) error {
-			if time.Sleep(time.Second); version.Add(1) == 2 {
-				return errDown
+		r.answer(func(*pipeline.Invocation) error {
+			time.Sleep(time.Second)
+			next := version.Add(1)
+			if next == 2 {
+				return errFailed
 			}
 			return nil
 		})
@@ -62,11 +67,11 @@ func TestEachRunAndEachRetryReadsItsOwnRecord(t *testing.T) {
 	})
 }
 
-func TestFieldCase12_CoalescingHidesNoEvent(t *testing.T) {
+func TestCoalescingHidesNoEvent(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.setRoutes(map[string][]Route{
-			"changed": {{Target: Target{Flow: "sync", Coalesce: time.Second}}},
-			"plain":   {{Target: Target{Flow: "sync"}}},
+		r.setRoutes(map[string][]pipeline.Route{
+			"changed": {{Target: pipeline.Target{Flow: "sync", Coalesce: time.Second}}},
+			"plain":   {{Target: pipeline.Target{Flow: "sync"}}},
 		})
 		plain := event("a5")
 		plain.EventKind = "plain"
@@ -77,9 +82,9 @@ func TestFieldCase12_CoalescingHidesNoEvent(t *testing.T) {
 	})
 }
 
-func TestFieldCase13_ASteadyStreamCannotPostponeARun(t *testing.T) {
+func TestASteadyStreamCannotPostponeARun(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Coalesce: 2 * time.Second})
+		r.route(pipeline.Target{Flow: "sync", Coalesce: 2 * time.Second})
 		began := time.Now()
 		for i := range 30 {
 			r.send(fmt.Sprint("a", i))
@@ -92,7 +97,7 @@ func TestFieldCase13_ASteadyStreamCannotPostponeARun(t *testing.T) {
 
 func TestAGroupKeepsItsKeyThroughACrashAndAReplay(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Coalesce: time.Second, Retry: RetryPolicy{Attempts: 1}})
+		r.route(pipeline.Target{Flow: "sync", Coalesce: time.Second, Retry: pipeline.RetryPolicy{Attempts: 1}})
 		r.setFlow(hanging("sync"))
 		r.send("a1", "a2")
 		r.pass(time.Second)
@@ -115,7 +120,7 @@ func TestAbsentRecordIsWaitedForAndThenDead(t *testing.T) {
 	inRig(t, func(r *rig) {
 		version, _ := reading(r)
 		r.send("a1")
-		r.pass(absentFor - time.Second)
+		r.pass(2*time.Minute - time.Second)
 		r.want("tries and dead", []any{r.ended(), r.memory.dead()}, "[[] []]")
 		r.pass(time.Minute)
 		r.want("dead", r.memory.dead(), "[a1:record-absent:0]")
@@ -141,7 +146,7 @@ func TestDeletionEndsTheWaitForARecord(t *testing.T) {
 func TestOptionalRecordMayBeAbsent(t *testing.T) {
 	inRig(t, func(r *rig) {
 		reading(r)
-		r.specs["sync"] = FlowSpec{ReadAhead: 100, RecordOptional: true}
+		r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100, RecordOptional: true}
 		r.send("a1")
 		r.want("tries", r.ended(), "[a1]")
 	})
@@ -149,9 +154,9 @@ func TestOptionalRecordMayBeAbsent(t *testing.T) {
 
 func TestFailedReadIsRetriedAndNeverSwallowed(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.specs["sync"] = FlowSpec{ReadAhead: 100, RecordOptional: true}
-		r.read = func(Object) (json.RawMessage, error) { return nil, errDown }
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 2}})
+		r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100, RecordOptional: true}
+		r.read = func(*pipeline.QueueEnvelope) (json.RawMessage, error) { return nil, errFailed }
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 2}})
 		r.send("a1")
 		r.pass(time.Minute)
 		r.want("tries, dead, stage", []any{r.ended(), r.memory.dead(), r.memory.letters[0].Stage}, "[[] [a1:out-of-tries:2] read]")
@@ -163,9 +168,9 @@ func TestShortHoldKeepsTheRecordsThatWereRead(t *testing.T) {
 		version, reads := reading(r)
 		version.Store(1)
 		until := time.Now().Add(5 * time.Second)
-		r.answer(func(*Invocation) error {
+		r.answer(func(*pipeline.Invocation) error {
 			if time.Now().Before(until) {
-				return &WaitError{Reason: "quota", For: time.Second, Shared: true}
+				return &pipeline.WaitError{Reason: "quota", For: time.Second, Shared: true}
 			}
 			return nil
 		})

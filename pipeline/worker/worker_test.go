@@ -1,4 +1,4 @@
-package pipeline
+package worker
 
 import (
 	"cmp"
@@ -7,30 +7,29 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/pack/formula"
+	"github.com/sluice/sluice/pipeline"
 )
 
-var errDown = errors.New("destination down")
+var errFailed = errors.New("the call failed")
 
-func failing(ids ...string) func(*Invocation) error {
-	return func(inv *Invocation) error {
+func failing(ids ...string) func(*pipeline.Invocation) error {
+	return func(inv *pipeline.Invocation) error {
 		if len(ids) == 0 || slices.Contains(ids, inv.Event().ID) {
-			return errDown
+			return errFailed
 		}
 		return nil
 	}
 }
 
 // hanging holds the runs of one flow until they are cancelled.
-func hanging(flow string) func(context.Context, *Invocation) (Progress, error) {
-	return func(ctx context.Context, inv *Invocation) (Progress, error) {
+func hanging(flow string) func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) {
+	return func(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 		if inv.Flow == flow {
 			<-ctx.Done()
 		}
@@ -45,21 +44,22 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			roll := func(n int) int { mu.Lock(); defer mu.Unlock(); return random.IntN(n) }
 			var busy sync.Map
-			r.route(Target{Flow: "sync", Coalesce: time.Duration(seed%2) * 30 * time.Millisecond, Retry: RetryPolicy{Backoff: 20 * time.Millisecond}})
-			r.answer(func(inv *Invocation) error {
+			r.route(pipeline.Target{Flow: "sync", Coalesce: time.Duration(seed%2) * 30 * time.Millisecond, Retry: pipeline.RetryPolicy{Backoff: 20 * time.Millisecond}})
+			r.answer(func(inv *pipeline.Invocation) error {
 				if _, twice := busy.LoadOrStore(inv.Event().SourceID, true); twice {
 					t.Errorf("seed %d: two runs of %s at once", seed, inv.Event().SourceID)
 				}
 				defer busy.Delete(inv.Event().SourceID)
 				time.Sleep(time.Duration(roll(20)) * time.Millisecond)
-				return []error{errDown, &WaitError{For: 50 * time.Millisecond}, &WaitError{Shared: true}, nil, nil, nil, nil, nil}[roll(8)]
+				return []error{errFailed, &pipeline.WaitError{For: 50 * time.Millisecond}, &pipeline.WaitError{Shared: true}, nil, nil, nil, nil, nil}[roll(8)]
 			})
 			sent := map[string][]string{}
 			for i := range 300 {
 				object := string(rune('a' + roll(12)))
 				sent[object] = append(sent[object], fmt.Sprint(object, i))
 				r.send(fmt.Sprint(object, i))
-				if r.pass(time.Duration(roll(10)) * time.Millisecond); roll(60) == 0 {
+				r.pass(time.Duration(roll(10)) * time.Millisecond)
+				if roll(60) == 0 {
 					r.handOver()
 				}
 			}
@@ -68,7 +68,8 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 			got, keys := map[string][]string{}, map[string]string{}
 			for _, try := range r.ended() {
 				for _, id := range try.ids {
-					if keys[id] = cmp.Or(keys[id], try.key); keys[id] != try.key {
+					keys[id] = cmp.Or(keys[id], try.key)
+					if keys[id] != try.key {
 						t.Errorf("seed %d: %s ran under two keys", seed, id)
 					}
 					if try.err == nil {
@@ -77,7 +78,7 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 				}
 			}
 			r.want(fmt.Sprint("seed ", seed), got, fmt.Sprint(sent))
-			r.want("left over", []any{r.memory.unfinished(), r.worker.Lanes(), r.worker.runs.busy, r.worker.cached, r.worker.active}, "[0 [] 0 0 0]")
+			r.want("left over", []any{r.memory.unfinished(), r.worker.Lanes()}, "[0 []]")
 		})
 	}
 }
@@ -98,14 +99,14 @@ func TestAnObjectIsItsNamespaceAccountKindAndID(t *testing.T) {
 
 func TestSpentBudgetWritesSyncStateAndLetsLaterEventsGoOn(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 3}})
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 3}})
 		r.answer(failing("a1"))
 		r.send("a1", "a2")
 		r.pass(time.Minute)
 		r.want("tries", r.ended(), "[a1 a1 a1 a2]")
 		r.want("dead", r.memory.dead(), "[a1:out-of-tries:3]")
 		state := r.memory.syncStates[0]
-		r.want("sync state", []any{state.Object.SourceID, state.Stage, state.LastError, state.Count}, "[a flow destination down 3]")
+		r.want("sync state", []any{state.Object.SourceID, state.Stage, state.LastError, state.Count}, "[a flow the call failed 3]")
 	})
 }
 
@@ -139,7 +140,7 @@ func TestUnusableEventsAreDeadAtOnceWithNoSyncState(t *testing.T) {
 
 func TestGiveUpIsDeadAtOnce(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.answer(func(*Invocation) error { return fmt.Errorf("step: %w", GiveUp(errDown)) })
+		r.answer(func(*pipeline.Invocation) error { return fmt.Errorf("step: %w", pipeline.GiveUp(errFailed)) })
 		r.send("a1")
 		r.want("dead", r.memory.dead(), "[a1:refused:1]")
 	})
@@ -147,28 +148,16 @@ func TestGiveUpIsDeadAtOnce(t *testing.T) {
 
 func TestRetryResumesWithItsProgressAndCountAfterHandover(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 2, Backoff: 10 * time.Second}})
-		r.setFlow(func(context.Context, *Invocation) (Progress, error) { return []byte(`"step 1"`), errDown })
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 2, Backoff: 10 * time.Second}})
+		r.setFlow(func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) {
+			return []byte(`"step 1"`), errFailed
+		})
 		r.send("a1")
 		r.handOver()
 		r.want("tries before the backoff ends", r.ended(), "[a1]")
 		r.pass(11 * time.Second)
 		r.want("progress", r.ended()[1].progress, `"step 1"`)
 		r.want("dead", r.memory.dead(), "[a1:out-of-tries:2]")
-	})
-}
-
-func TestEachAttemptUsesTheCurrentRoutes(t *testing.T) {
-	inRig(t, func(r *rig) {
-		r.setFlow(func(context.Context, *Invocation) (Progress, error) { return []byte(`1`), errDown })
-		r.send("a1")
-		r.route(Target{Flow: "other"})
-		r.pass(time.Second)
-		second := r.ended()[1]
-		r.want("flow and progress", second.flow+second.progress, "other")
-		r.setRoutes(nil)
-		r.pass(time.Minute)
-		r.want("outcomes", r.memory.outcomes(), "[unrouted]")
 	})
 }
 
@@ -181,13 +170,13 @@ func TestFiltersFallThroughAndBranchesStandAlone(t *testing.T) {
 			}
 			return f
 		}
-		r.setRoutes(map[string][]Route{"*": {
-			{Target: Target{Flow: "special", When: is("b1")}},
-			{Target: Target{Flow: "main"}, Also: []Target{{Flow: "audit", Retry: RetryPolicy{Attempts: 2}}, {Flow: "rare", When: is("a2")}}},
+		r.setRoutes(map[string][]pipeline.Route{"*": {
+			{Target: pipeline.Target{Flow: "special", When: is("b1")}},
+			{Target: pipeline.Target{Flow: "main"}, Also: []pipeline.Target{{Flow: "audit", Retry: pipeline.RetryPolicy{Attempts: 2}}, {Flow: "rare", When: is("a2")}}},
 		}})
-		r.answer(func(inv *Invocation) error {
+		r.answer(func(inv *pipeline.Invocation) error {
 			if inv.Flow == "audit" && inv.Event().ID == "a1" {
-				return errDown
+				return errFailed
 			}
 			return nil
 		})
@@ -201,7 +190,7 @@ func TestFiltersFallThroughAndBranchesStandAlone(t *testing.T) {
 		r.send("a1", "a2", "b1")
 		r.want("at once", byFlow(), "map[audit:[a1] main:[a1 a2] rare:[a2] special:[b1]]")
 		r.pass(time.Minute)
-		r.answer(func(*Invocation) error { return nil })
+		r.answer(func(*pipeline.Invocation) error { return nil })
 		r.sendEvents(r.memory.letters[0].Replay())
 		r.want("after a replay", byFlow(), "map[audit:[a1 a1 a2 a1] main:[a1 a2] rare:[a2] special:[b1]]")
 	})
@@ -209,8 +198,8 @@ func TestFiltersFallThroughAndBranchesStandAlone(t *testing.T) {
 
 func TestUnorderedEventsRunSideBySide(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Unordered: true})
-		r.answer(func(*Invocation) error { time.Sleep(time.Second); return nil })
+		r.route(pipeline.Target{Flow: "sync", Unordered: true})
+		r.answer(func(*pipeline.Invocation) error { time.Sleep(time.Second); return nil })
 		r.send("a1", "a2", "a3")
 		r.pass(time.Second)
 		r.want("runs after one's time", len(r.ended()), "3")
@@ -219,7 +208,7 @@ func TestUnorderedEventsRunSideBySide(t *testing.T) {
 
 func TestLostLeaseStartsNothing(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.memory.failure = ErrLeaseLost
+		r.memory.failure = pipeline.ErrLeaseLost
 		r.send("a1")
 		err := <-r.done
 		r.done <- err
@@ -227,28 +216,10 @@ func TestLostLeaseStartsNothing(t *testing.T) {
 	})
 }
 
-func TestHandoverLetsRunsFinishAndCancelsStragglers(t *testing.T) {
-	inRig(t, func(r *rig) {
-		r.setFlow(func(ctx context.Context, inv *Invocation) (Progress, error) {
-			if inv.Event().ID == "b1" && inv.Progress == nil {
-				<-ctx.Done()
-				return []byte(`"half"`), ctx.Err()
-			}
-			time.Sleep(time.Second)
-			return nil, nil
-		})
-		r.send("a1", "b1")
-		r.handOver()
-		r.pass(time.Second)
-		r.want("tries", r.ended(), "[a1 b1 b1]")
-		r.want("notes, of which a spent attempt would leave one", r.memory.outcomes(), "[]")
-	})
-}
-
 func TestEventThatKillsItsWorkerDiesAlone(t *testing.T) {
 	inRig(t, func(r *rig) {
 		var poisoned atomic.Bool
-		r.setFlow(func(ctx context.Context, inv *Invocation) (Progress, error) {
+		r.setFlow(func(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 			poisoned.Store(poisoned.Load() || inv.Event().ID == "poison1")
 			select {
 			case <-ctx.Done():
@@ -272,8 +243,8 @@ func TestEventThatKillsItsWorkerDiesAlone(t *testing.T) {
 
 func TestEventThatKillsFlowrunnersSpendsNoAttemptAndDies(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 1}})
-		r.answer(func(*Invocation) error { return ErrRunnerLost })
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 1}})
+		r.answer(func(*pipeline.Invocation) error { return pipeline.ErrRunnerLost })
 		r.send("a1")
 		r.pass(time.Minute)
 		r.want("tries and dead", []any{len(r.ended()), r.memory.dead()}, "[4 [a1:killed-its-worker:0]]")
@@ -282,7 +253,7 @@ func TestEventThatKillsFlowrunnersSpendsNoAttemptAndDies(t *testing.T) {
 
 func TestPauseHoldsOnlyWhatItNames(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.worker.SetPauses([]Pause{{Namespace: "crm", Account: "acme"}, {Namespace: "crm", Flow: "other"}, {Namespace: "shop"}})
+		r.worker.SetPauses([]pipeline.Pause{{Namespace: "crm", Account: "acme"}, {Namespace: "crm", Flow: "other"}, {Namespace: "shop"}})
 		paused := event("a1")
 		paused.Account = "acme"
 		r.sendEvents(paused, event("b1"))
@@ -298,7 +269,7 @@ func TestPauseHoldsOnlyWhatItNames(t *testing.T) {
 
 func TestDiscardEndsAnObjectsWork(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.answer(func(inv *Invocation) error {
+		r.answer(func(inv *pipeline.Invocation) error {
 			time.Sleep(time.Second)
 			return failing("a1", "b1")(inv)
 		})
@@ -306,8 +277,8 @@ func TestDiscardEndsAnObjectsWork(t *testing.T) {
 		r.pass(time.Second) // a1 is in backoff
 		r.send("b1", "b2", "c1")
 		spared := new(event("c1")).Key()
-		r.want("unfinished of a", len(r.worker.Unfinished(new(event("a1")).Key())), "2")
-		r.want("discarded", r.worker.Discard(func(_, _ string, object Digest) bool { return object != spared }), "4")
+		r.want("running", len(r.worker.Running()), "2")
+		r.want("discarded", r.worker.Discard(func(_, _ string, object pipeline.Digest) bool { return object != spared }), "4")
 		r.send("b3")
 		r.pass(time.Hour)
 		r.want("successes", r.successes(), "[c1 b3]")
@@ -327,23 +298,35 @@ func TestEventRemovedFromTheStoreDoesNotBlockItsObject(t *testing.T) {
 	})
 }
 
-func TestLongErrorsAreCut(t *testing.T) {
-	if text := errorText(errors.New("x" + strings.Repeat("é", maxErrorText))); len(text) > maxErrorText+len("…") || !utf8.ValidString(text) {
-		t.Errorf("got %d bytes", len(text))
-	}
-}
-
 func TestAStoreThatFailsCutsOffNoRun(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.setFlow(func(ctx context.Context, _ *Invocation) (Progress, error) {
+		r.setFlow(func(ctx context.Context, _ *pipeline.Invocation) (pipeline.Progress, error) {
 			time.Sleep(time.Second)
 			return nil, ctx.Err()
 		})
 		r.send("a1")
-		r.memory.failure = errDown
+		r.memory.failure = errFailed
 		r.send("b1")
 		err := <-r.done
 		r.done <- err
-		r.want("error and successes", []any{err, r.successes()}, "[destination down [a1]]")
+		r.want("error and successes", []any{err, r.successes()}, "[the call failed [a1]]")
+	})
+}
+
+func TestHandoverLetsEachRunEndItsStepHoweverLong(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.setFlow(func(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
+			if inv.Event().ID == "b1" && inv.Progress == nil {
+				<-inv.Stop
+				return []byte(`"half"`), &pipeline.WaitError{Reason: "stopping", For: time.Millisecond}
+			}
+			time.Sleep(5 * time.Minute)
+			return nil, ctx.Err()
+		})
+		r.send("a1", "b1")
+		r.handOver()
+		r.pass(6 * time.Minute)
+		r.want("tries, and the last one's progress", []any{r.ended(), r.ended()[2].progress}, `[[b1 a1 b1] "half"]`)
+		r.want("notes, of which a spent attempt would leave one", r.memory.outcomes(), "[]")
 	})
 }

@@ -1,27 +1,16 @@
-package pipeline
+package worker
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
+	"github.com/sluice/sluice/pipeline"
 )
 
-func TestBackoffIsJitteredWithinItsBounds(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		first := time.Duration(rapid.Int64Range(1, int64(time.Hour)).Draw(t, "backoff"))
-		policy := RetryPolicy{Backoff: first, MaxBackoff: first * time.Duration(rapid.IntRange(1, 1000).Draw(t, "times"))}
-		attempts := rapid.IntRange(1, 500).Draw(t, "attempts")
-		ceiling := min(policy.MaxBackoff, first<<min(attempts-1, 10))
-		if got := policy.delay(attempts); got > ceiling || got < ceiling/2 {
-			t.Fatalf("got %v, want the upper half of %v", got, ceiling)
-		}
-	})
-}
-
-func TestFieldCase23_AnOutageKillsNothingAndRetriesAreSpread(t *testing.T) {
+func TestAnOutageKillsNothingAndRetriesAreSpread(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.answer(failing())
 		r.sendEvents(distinct("a", 1000, nil)...)
@@ -29,13 +18,13 @@ func TestFieldCase23_AnOutageKillsNothingAndRetriesAreSpread(t *testing.T) {
 		times := map[time.Time]bool{}
 		for _, state := range r.memory.live {
 			if state != nil {
-				times[state.Due] = true
+				times[state.Wait.Due] = true
 			}
 		}
 		if tried := len(r.ended()); len(times) < tried/2 {
 			t.Errorf("%d tries come back at %d times", tried, len(times))
 		}
-		r.answer(func(*Invocation) error { return nil })
+		r.answer(func(*pipeline.Invocation) error { return nil })
 		r.pass(5 * time.Second)
 		r.want("successes and dead", []any{len(r.successes()), r.memory.dead()}, "[1000 []]")
 	})
@@ -52,7 +41,7 @@ func TestFailingDestinationIsProbedGentlyAndDrainsSoonAfterRecovery(t *testing.T
 			if probes := len(r.ended()) - before; probes > 125 {
 				t.Errorf("backlog %d: %d tries in ten minutes", backlog, probes)
 			}
-			r.answer(func(*Invocation) error { return nil })
+			r.answer(func(*pipeline.Invocation) error { return nil })
 			r.pass(30 * time.Second)
 			r.want("unfinished and dead", []any{r.memory.unfinished(), r.memory.dead()}, "[0 []]")
 		})
@@ -61,7 +50,7 @@ func TestFailingDestinationIsProbedGentlyAndDrainsSoonAfterRecovery(t *testing.T
 
 func TestEarlyTriesSpendNoAttempts(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 2, Backoff: 2 * time.Hour}})
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 2, Backoff: 2 * time.Hour}})
 		r.answer(failing())
 		r.send("a1")
 		r.pass(59 * time.Minute)
@@ -73,73 +62,75 @@ func TestEarlyTriesSpendNoAttempts(t *testing.T) {
 
 func TestARunOfBadEventsDoesNotHoldUpGoodOnes(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.answer(func(inv *Invocation) error {
+		r.answer(func(inv *pipeline.Invocation) error {
 			if inv.Event().ID == "good1" {
 				return nil
 			}
-			return errDown
+			return errFailed
 		})
 		r.sendEvents(distinct("bad", 5000, nil)...)
 		r.pass(time.Hour)
 		r.send("good1")
-		r.pass(maxProbeGap)
+		r.pass(5 * time.Second)
 		r.want("successes", r.successes(), "[good1]")
 	})
 }
 
-func TestFieldCase21_AHangingFlowLeavesRoomForOthers(t *testing.T) {
+func TestAHangingFlowLeavesRoomForOthers(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.specs["stuck"] = FlowSpec{Concurrency: 100_000}
-		r.setRoutes(map[string][]Route{"changed": {{Target: Target{Flow: "stuck"}}}, "other": {{Target: Target{Flow: "healthy"}}}})
+		r.specs["stuck"] = pipeline.FlowSpec{Concurrency: 100_000}
+		r.setRoutes(map[string][]pipeline.Route{"changed": {{Target: pipeline.Target{Flow: "stuck"}}}, "other": {{Target: pipeline.Target{Flow: "healthy"}}}})
 		r.setFlow(hanging("stuck"))
 		// So many accounts would take every slot, if flows had no shares.
-		r.sendEvents(distinct("a", 20_000, func(e *QueueEnvelope) { e.Account = e.ID[:min(len(e.ID), 4)] })...)
-		r.sendEvents(distinct("b", 500, func(e *QueueEnvelope) { e.EventKind = "other" })...)
+		r.sendEvents(distinct("a", 20_000, func(e *pipeline.QueueEnvelope) { e.Account = e.ID[:min(len(e.ID), 4)] })...)
+		r.sendEvents(distinct("b", 500, func(e *pipeline.QueueEnvelope) { e.EventKind = "other" })...)
 		r.want("successes", len(r.successes()), "500")
 	})
 }
 
 func TestAccountsTakeTurnsWithinAFlowsCap(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.specs["sync"] = FlowSpec{Concurrency: 2}
+		r.specs["sync"] = pipeline.FlowSpec{Concurrency: 2}
 		var running atomic.Int32
-		r.answer(func(*Invocation) error {
-			if running.Add(1) > 2 {
+		r.answer(func(*pipeline.Invocation) error {
+			now := running.Add(1)
+			if now > 2 {
 				t.Error("past the cap")
 			}
 			defer running.Add(-1)
 			time.Sleep(time.Second)
 			return nil
 		})
-		r.sendEvents(distinct("a", 1000, func(e *QueueEnvelope) { e.Account = "big" })...)
+		r.sendEvents(distinct("a", 1000, func(e *pipeline.QueueEnvelope) { e.Account = "big" })...)
 		r.send("small1")
 		r.pass(3 * time.Second)
-		r.want("runs, and the small account's left", []any{len(r.ended()), r.worker.Unfinished(new(event("small1")).Key())}, "[6 []]")
-		r.answer(func(*Invocation) error { return nil })
+		small := slices.ContainsFunc(r.ended(), func(t try) bool { return t.ids[0] == "small1" })
+		r.want("runs, and the small account's among them", []any{len(r.ended()), small}, "[6 true]")
+		r.answer(func(*pipeline.Invocation) error { return nil })
 		r.pass(time.Second)
 	})
 }
 
 func TestSlowDestinationGetsAWideWindow(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.answer(func(*Invocation) error { time.Sleep(200 * time.Millisecond); return nil })
+		r.answer(func(*pipeline.Invocation) error { time.Sleep(200 * time.Millisecond); return nil })
 		r.sendEvents(distinct("a", 10_000, nil)...)
 		r.pass(5 * time.Second)
 		r.want("unfinished", r.memory.unfinished(), "0")
 	})
 }
 
-func TestFieldCase17_AHeldAccountWaitsWithoutSpendingAttempts(t *testing.T) {
+func TestAHeldAccountWaitsWithoutSpendingAttempts(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 1}})
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 1}})
 		until := time.Now().Add(6 * time.Hour)
-		r.answer(func(inv *Invocation) error {
+		r.answer(func(inv *pipeline.Invocation) error {
 			if inv.Event().Account == "held" && time.Now().Before(until) {
-				return &WaitError{Reason: "429", For: time.Hour, Shared: true, AtMost: 72 * time.Hour}
+				return &pipeline.WaitError{Reason: "429", For: time.Hour, Shared: true, AtMost: 72 * time.Hour}
 			}
 			return nil
 		})
-		r.sendEvents(distinct("a", 5000, func(e *QueueEnvelope) { e.Account = "held" })...)
+		r.sendEvents(distinct("a", 5000, func(e *pipeline.QueueEnvelope) { e.Account = "held" })...)
 		r.send("b1")
 		r.want("successes", r.successes(), "[b1]")
 		r.pass(6 * time.Hour)
@@ -150,8 +141,8 @@ func TestFieldCase17_AHeldAccountWaitsWithoutSpendingAttempts(t *testing.T) {
 func TestAHoldEndsInDeadLettersAtItsLimit(t *testing.T) {
 	for _, shared := range []bool{false, true} {
 		inRig(t, func(r *rig) {
-			r.answer(func(*Invocation) error {
-				return &WaitError{Reason: "403", For: time.Hour, Shared: shared, AtMost: 72 * time.Hour}
+			r.answer(func(*pipeline.Invocation) error {
+				return &pipeline.WaitError{Reason: "403", For: time.Hour, Shared: shared, AtMost: 72 * time.Hour}
 			})
 			r.sendEvents(distinct("a", 200, nil)...)
 			r.pass(71 * time.Hour)
@@ -164,15 +155,15 @@ func TestAHoldEndsInDeadLettersAtItsLimit(t *testing.T) {
 
 func TestAPauseDoesNotCountTowardTheThreeDays(t *testing.T) {
 	for name, err := range map[string]error{
-		"a held account": &WaitError{Reason: "429", For: time.Hour, Shared: true, AtMost: 72 * time.Hour},
-		"a held object":  &WaitError{Reason: "403", For: time.Hour, AtMost: 72 * time.Hour},
-		"failures":       errDown,
+		"a held account": &pipeline.WaitError{Reason: "429", For: time.Hour, Shared: true, AtMost: 72 * time.Hour},
+		"a held object":  &pipeline.WaitError{Reason: "403", For: time.Hour, AtMost: 72 * time.Hour},
+		"failures":       errFailed,
 	} {
 		t.Run(name, func(t *testing.T) {
 			inRig(t, func(r *rig) {
-				r.answer(func(*Invocation) error { return err })
+				r.answer(func(*pipeline.Invocation) error { return err })
 				r.send("a1", "b1")
-				r.worker.SetPauses([]Pause{{Namespace: "crm"}})
+				r.worker.SetPauses([]pipeline.Pause{{Namespace: "crm"}})
 				r.pass(96 * time.Hour)
 				r.worker.SetPauses(nil)
 				r.pass(71 * time.Hour)
@@ -187,30 +178,31 @@ func TestAPauseDoesNotCountTowardTheThreeDays(t *testing.T) {
 
 func TestAHangingAccountLeavesSomeOfItsFlowsCap(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.specs["sync"] = FlowSpec{Concurrency: 10}
-		r.setFlow(func(ctx context.Context, inv *Invocation) (Progress, error) {
+		r.specs["sync"] = pipeline.FlowSpec{Concurrency: 10}
+		r.setFlow(func(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 			if inv.Event().Account == "stuck" {
 				<-ctx.Done()
 			}
 			return nil, ctx.Err()
 		})
-		r.sendEvents(distinct("a", 100, func(e *QueueEnvelope) { e.Account = "stuck" })...)
-		r.sendEvents(distinct("b", 100, func(e *QueueEnvelope) { e.Account = "fine" })...)
+		r.sendEvents(distinct("a", 100, func(e *pipeline.QueueEnvelope) { e.Account = "stuck" })...)
+		r.sendEvents(distinct("b", 100, func(e *pipeline.QueueEnvelope) { e.Account = "fine" })...)
 		r.want("successes", len(r.successes()), "100")
 	})
 }
 
 func TestRetriesDoNotStarveFirstTries(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.specs["sync"] = FlowSpec{Concurrency: 1}
-		r.route(Target{Flow: "sync", Retry: RetryPolicy{Attempts: 100, Backoff: time.Millisecond, MaxBackoff: time.Millisecond}})
-		r.answer(func(inv *Invocation) error {
-			if time.Sleep(time.Second); inv.Event().ID == "good1" {
+		r.specs["sync"] = pipeline.FlowSpec{Concurrency: 1}
+		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 100, Backoff: time.Millisecond, MaxBackoff: time.Millisecond}})
+		r.answer(func(inv *pipeline.Invocation) error {
+			time.Sleep(time.Second)
+			if inv.Event().ID == "good1" {
 				return nil
 			}
-			return errDown
+			return errFailed
 		})
-		r.sendEvents(distinct("bad", failingAfter-1, nil)...)
+		r.sendEvents(distinct("bad", 15, nil)...)
 		r.pass(time.Minute)
 		r.send("good1")
 		r.pass(4 * time.Second)

@@ -1,0 +1,89 @@
+package pipeline
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// flowSeparator is in no flow's name.
+const flowSeparator = " "
+
+// A Binding ties work to a flow, and holds what it takes to find that flow again
+// after an edit of the pack.
+type Binding struct {
+	// Flow is empty if the event has not been routed.
+	Flow string
+	// Route is the ID of the route that took the event, and Flows lists all the
+	// flows that it sent the event to. Both are empty if that is not known.
+	Route, Flows string
+}
+
+func (b Binding) flows() []string { return strings.Split(b.Flows, flowSeparator) }
+
+// Follow returns where the current pack has the flow of some work:
+//
+//   - The flow itself, if e is still routed to it, in whatever position.
+//   - Its successor, if e takes the same route, and that has lost this one flow and
+//     gained one other.
+//   - The route's own flow, if the work is bound to none.
+//
+// Anything else would be a guess, and gives [ErrFlowLost]. Other errors are those
+// of [RouteResolver].
+func Follow(routes RouteResolver, e *QueueEnvelope, from Binding) (Placement, error) {
+	var room [4]Placement
+	placements, err := place(room[:0], routes, e)
+	switch {
+	case from.Flow != "" && (errors.Is(err, ErrRouteNotDeclared) || errors.Is(err, ErrPackMissing)):
+		return Placement{}, fmt.Errorf("%w %s: %v", ErrFlowLost, from.Flow, err) //nolint:errorlint // it is not unrouted
+	case err != nil:
+		return Placement{}, err
+	case from.Flow == "":
+		return placements[0], nil
+	}
+	for _, to := range placements {
+		if to.Flow == from.Flow {
+			// The list stays as it was, since those are the flows that have WorkItems.
+			to.Flows = cmp.Or(from.Flows, to.Flows)
+			return to, nil
+		}
+	}
+	if to, found := successor(from, placements); found {
+		return to, nil
+	}
+	now := strings.Join(placements[0].flows(), ", ")
+	return Placement{}, fmt.Errorf("%w %s: the event now goes to %s", ErrFlowLost, from.Flow, now)
+}
+
+// successor returns the one of placements that has taken the place of from's flow.
+func successor(from Binding, placements []Placement) (Placement, bool) {
+	had := from.flows()
+	if from.Route != placements[0].Route || len(placements) != len(had) {
+		return Placement{}, false
+	}
+	gained := slices.DeleteFunc(slices.Clone(placements), func(to Placement) bool {
+		return slices.Contains(had, to.Flow)
+	})
+	if len(gained) != 1 {
+		return Placement{}, false
+	}
+	return gained[0], true
+}
+
+// MayReach reports whether item is bound for a flow, or an edit may yet send it
+// there. It judges without the event, and so errs toward yes.
+func MayReach(routes RouteResolver, item *WorkItem, flow string) bool {
+	class, bound := item.Class.Value(), item.Binding()
+	switch {
+	case bound.Flow == "" || bound.Flow == flow:
+		return true
+	case slices.Contains(bound.flows(), flow):
+		return false // the event has another WorkItem for that flow
+	}
+	candidates, _ := routes.Resolve(class.Namespace, class.EventKind) // with an error there are none
+	return !slices.ContainsFunc(candidates, func(r Route) bool {
+		return r.Flow == bound.Flow || slices.ContainsFunc(r.Also, func(t Target) bool { return t.Flow == bound.Flow })
+	})
+}

@@ -1,0 +1,77 @@
+package worker
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/pipeline/internal/attempt"
+	"github.com/sluice/sluice/pipeline/internal/schedule"
+)
+
+// A job is one step of a run, for a goroutine to do.
+type job struct {
+	run       *schedule.Run
+	step      schedule.Step
+	partition *partition
+}
+
+// work does a job, and then any that its end lets start.
+func (w *Worker) work(j job) {
+	for more := true; more; {
+		p := j.partition
+		j, more = w.updateAndTake(w.do(j))
+		p.jobs.Done()
+	}
+}
+
+// do does a job, and returns the change that this makes to the schedule.
+func (w *Worker) do(j job) (change func(now time.Time)) {
+	r, p := j.run, j.partition
+	var err error
+	if !r.Prepared(time.Now()) {
+		err = w.runner.Prepare(p.open, p.service, &r.Try)
+	}
+	if err == nil && j.step == schedule.Read {
+		return func(now time.Time) { w.scheduler.Prepared(r, now) }
+	}
+	if err == nil {
+		err = w.invoke(p, &r.Try)
+	}
+	if p.interrupted(err) {
+		err = attempt.ErrInterrupted
+	}
+	verdict := w.conclude(p, r, err)
+	return func(now time.Time) { w.scheduler.Settle(r, &verdict, now) }
+}
+
+// invoke runs t's flow, once the lease is confirmed and all that a crash must
+// not lose is stored.
+func (w *Worker) invoke(p *partition, t *attempt.Try) error {
+	if p.open.Err() != nil {
+		return p.open.Err()
+	}
+	ahead := t.WriteAhead(t.Began.Before(p.carefulUntil))
+	if err := p.service.Renew(p.held, t.Items[0], ahead); err != nil {
+		p.lose(err)
+		return p.open.Err()
+	}
+	return w.runner.Invoke(p.held, t, p.open.Done())
+}
+
+// conclude decides what becomes of r, and tells the store and the observer.
+func (w *Worker) conclude(p *partition, r *schedule.Run, err error) attempt.Verdict {
+	now := time.Now()
+	w.mu.Lock()
+	verdict, discarded := w.scheduler.Decide(r, err, now)
+	w.mu.Unlock()
+	if !discarded {
+		attempt.Record(p.service, &r.Try, &verdict, now)
+	}
+	if verdict.Outcome != "" {
+		w.observe(&pipeline.Report{
+			Events: r.Events, Namespace: r.Namespace, Flow: r.Flow, Outcome: verdict.Outcome,
+			Stage: r.Stage, Err: err, Attempt: r.State.Attempts + 1, Began: r.Began, Ended: now,
+		})
+	}
+	return verdict
+}

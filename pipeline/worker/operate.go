@@ -1,0 +1,65 @@
+package worker
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/pipeline/internal/schedule"
+)
+
+// discardAgainAfter lets a run that has just ended be recorded.
+const discardAgainAfter = time.Millisecond
+
+// SetPauses replaces the pauses in force. Runs in flight go on to their end.
+// Where a pause is lifted, the limits on how long work may wait or fail start anew.
+func (w *Worker) SetPauses(pauses []pipeline.Pause) {
+	w.update(func(now time.Time) { w.scheduler.SetPauses(pauses, now) })
+}
+
+// PacksChanged must be called after each change of the routes or the flows.
+func (w *Worker) PacksChanged() { w.update(w.scheduler.PacksChanged) }
+
+// Lanes returns the status of each flow and account that has unfinished work.
+func (w *Worker) Lanes() []pipeline.LaneStatus {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.scheduler.Lanes(time.Now())
+}
+
+// Running returns the WorkItems whose flow is running now.
+func (w *Worker) Running() []pipeline.ItemID {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.scheduler.Invoking()
+}
+
+// Discard ends the unfinished WorkItems of the objects that match, and returns
+// their number. A run in flight goes on to its end, and leaves nothing behind.
+func (w *Worker) Discard(match func(namespace, account string, object pipeline.Digest) bool) (discarded int) {
+	matches := func(item *pipeline.WorkItem) bool {
+		class := item.Class.Value()
+		return match(class.Namespace, class.Account, item.Object)
+	}
+	byService, ok := w.discard(matches)
+	for !ok {
+		time.Sleep(discardAgainAfter)
+		byService, ok = w.discard(matches)
+	}
+	for service, items := range byService {
+		service.Complete(items, nil)
+		discarded += len(items)
+	}
+	return discarded
+}
+
+func (w *Worker) discard(match func(*pipeline.WorkItem) bool) (byService map[pipeline.WorkItemService][]*pipeline.WorkItem, ok bool) {
+	byService = map[pipeline.WorkItemService][]*pipeline.WorkItem{}
+	w.update(func(now time.Time) {
+		var byPartition map[*schedule.Partition][]*pipeline.WorkItem
+		byPartition, ok = w.scheduler.Discard(match, now)
+		for p, items := range byPartition {
+			byService[w.partitions[p].service] = items
+		}
+	})
+	return byService, ok
+}
