@@ -56,8 +56,8 @@ type (
 type (
 	DLQ         = letters.Queue
 	Letters     = letters.Index
-	LetterInfo  = letters.LetterInfo
-	LetterClass = letters.LetterClass
+	LetterInfo  = letters.Info
+	LetterCount = letters.Count
 )
 
 // Backups.

@@ -29,6 +29,8 @@ type LetterFilter struct {
 	Cause     string   `json:"cause,omitempty"`
 	Sequences []uint64 `json:"sequences,omitempty"`
 	Period
+	// Through leaves out the letters after this one.
+	Through uint64 `json:"through,omitempty"`
 }
 
 func (f LetterFilter) check() error {
@@ -37,7 +39,7 @@ func (f LetterFilter) check() error {
 	}
 	return cmp.Or(f.Scope.check(), f.Period.check(), checkChoice("reason", f.Reason,
 		pipeline.ReasonUnreadable, pipeline.ReasonRefused, pipeline.ReasonAttempts,
-		pipeline.ReasonWaited, pipeline.ReasonAbsent, pipeline.ReasonKilledWorker))
+		pipeline.ReasonWaited, pipeline.ReasonAbsent, pipeline.ReasonKilledWorker, pipeline.ReasonNoFlow))
 }
 
 // A LettersRequest lists dead letters.

@@ -110,14 +110,15 @@ func (e *eraser) events(ctx context.Context) error {
 
 func (e *eraser) deadLetters(ctx context.Context) error {
 	var sequences []uint64
-	err := e.Letters.Select(ctx, api.LetterFilter{}, func(info *streams.LetterInfo) {
+	err := e.Letters.Select(ctx, api.LetterFilter{}, func(info streams.LetterInfo) error {
 		if e.covers(info.Object()) {
 			sequences, e.objects[info.Key] = append(sequences, info.Sequence), struct{}{}
 		}
+		return nil
 	})
 	for _, sequence := range sequences {
 		if !e.DryRun {
-			if err := e.Store.DLQ().EraseLetter(ctx, sequence); err != nil {
+			if err := e.Store.DLQ().Erase(ctx, sequence); err != nil {
 				return err
 			}
 		}

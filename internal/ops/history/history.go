@@ -166,10 +166,11 @@ func (s *Service) object(ctx context.Context, r api.ObjectRequest) (*api.History
 	}
 
 	dead := api.Newest[api.Letter]{Most: api.DefaultLimit}
-	err = s.Letters.Select(ctx, api.LetterFilter{Scope: api.Scope{SourceID: r.SourceID}}, func(info *streams.LetterInfo) {
+	err = s.Letters.Select(ctx, api.LetterFilter{Scope: api.Scope{SourceID: r.SourceID}}, func(info streams.LetterInfo) error {
 		if info.Key == key {
 			dead.Add(letters.Brief(info))
 		}
+		return nil
 	})
 	history.Letters = append(history.Letters, dead.Values()...)
 	return history, err

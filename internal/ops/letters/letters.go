@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,30 +22,30 @@ type Service struct {
 
 // Register adds s's operations to table.
 func (s *Service) Register(table *api.Table) {
-	api.OpLetters.Handle(table, s.listLetters)
-	api.OpLetter.Handle(table, s.showLetter)
+	api.OpLetters.Handle(table, s.list)
+	api.OpLetter.Handle(table, s.show)
 }
 
-// Select visits the letters that f selects, oldest first, as
-// [streams.Letters.All] does.
-func (s *Service) Select(ctx context.Context, f api.LetterFilter, visit func(*streams.LetterInfo)) error {
-	if err := s.Letters.Refresh(ctx); err != nil {
-		return err
+// Select visits the letters that f selects, oldest first.
+func (s *Service) Select(ctx context.Context, f api.LetterFilter, visit func(streams.LetterInfo) error) error {
+	sequences, through := slices.Sorted(slices.Values(f.Sequences)), cmp.Or(f.Through, math.MaxUint64)
+	if len(sequences) > 0 {
+		through = min(through, slices.Max(sequences))
 	}
-	slices.Sort(f.Sequences)
-	for info := range s.Letters.All {
+	return s.Letters.Each(ctx, through, func(info streams.LetterInfo) error {
 		class := info.Class.Value()
-		if _, named := slices.BinarySearch(f.Sequences, info.Sequence); (named || f.Sequences == nil) &&
+		_, named := slices.BinarySearch(sequences, info.Sequence)
+		if (named || len(sequences) == 0) &&
 			api.Selects(f.Flow, class.Flow) && api.Selects(f.Reason, class.Reason) && api.Selects(f.Cause, class.Cause) &&
 			f.Scope.Holds(info.Object(), class.EventKind) && f.Period.Holds(info.FailedAt()) {
-			visit(info)
+			return visit(info)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // Brief returns a letter as lists show it.
-func Brief(info *streams.LetterInfo) api.Letter {
+func Brief(info streams.LetterInfo) api.Letter {
 	class := info.Class.Value()
 	return api.Letter{
 		Sequence: info.Sequence, Object: info.Object(), EventKind: class.EventKind, Flow: class.Flow,
@@ -53,28 +53,35 @@ func Brief(info *streams.LetterInfo) api.Letter {
 	}
 }
 
-func (s *Service) listLetters(ctx context.Context, r api.LettersRequest) (*api.Letters, error) {
-	list, page, causes := &api.Letters{Letters: []api.Letter{}}, api.Newest[streams.LetterInfo]{Most: r.Size()}, map[string]*api.Cause{}
-	if err := s.Select(ctx, r.LetterFilter, func(info *streams.LetterInfo) {
+func (s *Service) list(ctx context.Context, r api.LettersRequest) (*api.Letters, error) {
+	list := &api.Letters{Letters: []api.Letter{}}
+	page, causes := api.Newest[streams.LetterInfo]{Most: r.Size()}, map[string]*api.Cause{}
+	if err := s.Select(ctx, r.LetterFilter, func(info streams.LetterInfo) error {
 		class := info.Class.Value()
 		cause := causes[class.Cause]
 		if cause == nil {
-			cause = &api.Cause{ID: class.Cause, Namespace: class.Namespace, Flow: class.Flow, Reason: class.Reason, First: info.FailedAt()}
+			cause = &api.Cause{
+				ID: class.Cause, Namespace: class.Namespace, Flow: class.Flow, Reason: class.Reason, First: info.FailedAt(),
+			}
 			causes[class.Cause] = cause
 		}
-		cause.Count, cause.Error, cause.Last = cause.Count+1, info.Error.Value(), info.FailedAt()
-		if list.Total++; r.Before == 0 || info.Sequence < r.Before {
-			page.Add(*info)
+		cause.Count++
+		cause.Error, cause.Last = info.Error.Value(), info.FailedAt()
+		list.Total++
+		if r.Before == 0 || info.Sequence < r.Before {
+			page.Add(info)
 		}
+		return nil
 	}); err != nil {
 		return nil, err
 	}
 	for _, info := range slices.Backward(page.Values()) {
-		if list.Letters = append(list.Letters, Brief(&info)); page.Dropped > 0 {
-			list.Next = info.Sequence
-		}
+		list.Letters = append(list.Letters, Brief(info))
 	}
-	for cause := range maps.Values(causes) {
+	if page.Dropped > 0 {
+		list.Next = list.Letters[len(list.Letters)-1].Sequence
+	}
+	for _, cause := range causes {
 		list.Causes = append(list.Causes, *cause)
 	}
 	slices.SortFunc(list.Causes, func(a, b api.Cause) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.ID, b.ID)) })
@@ -82,11 +89,12 @@ func (s *Service) listLetters(ctx context.Context, r api.LettersRequest) (*api.L
 	return list, nil
 }
 
-func (s *Service) showLetter(ctx context.Context, r api.ShowRequest) (*api.LetterDetail, error) {
+func (s *Service) show(ctx context.Context, r api.ShowRequest) (*api.LetterDetail, error) {
 	letter, err := s.Store.DLQ().Letter(ctx, r.Sequence)
 	if errors.Is(err, streams.ErrGone) {
 		return nil, api.NotFound("there is no dead letter %d", r.Sequence)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	whole, err := pipeline.EncodeDeadLetter(letter)

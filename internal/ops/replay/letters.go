@@ -18,7 +18,7 @@ import (
 type Service struct {
 	Store   *streams.Store
 	Letters *streams.Letters
-	Select  func(context.Context, api.LetterFilter, func(*streams.LetterInfo)) error
+	Select  func(context.Context, api.LetterFilter, func(streams.LetterInfo) error) error
 	Jobs    *job.Service
 	Packs   interface {
 		intake.Intakes
@@ -70,7 +70,7 @@ func (b *busyLetters) take(infos []streams.LetterInfo) (taken []streams.LetterIn
 func (s *Service) letterJob(operation string, r api.DiscardRequest, work func(context.Context, *job.Job, []streams.LetterInfo) error) (*api.Job, error) {
 	return s.Jobs.Start(operation, r.DryRun, func(ctx context.Context, j *job.Job) error {
 		var infos []streams.LetterInfo
-		if err := s.Select(ctx, r.LetterFilter, func(info *streams.LetterInfo) { infos = append(infos, *info) }); err != nil {
+		if err := s.Select(ctx, r.LetterFilter, func(info streams.LetterInfo) error { infos = append(infos, info); return nil }); err != nil {
 			return err
 		}
 		if len(infos) == 0 && r.Namespace != "" {

@@ -58,7 +58,7 @@ func (s *Service) replayLetters(_ context.Context, r api.ReplayLettersRequest) (
 		}
 		j.Step("replaying", 0, len(infos))
 		for limiter := limiterOf(r.Pace); len(infos) > 0; {
-			letters, err := s.Store.DLQ().LoadLetters(ctx, infos[:min(len(infos), limiter.Burst())])
+			letters, err := s.Store.DLQ().Load(ctx, infos[:min(len(infos), limiter.Burst())])
 			if err == nil && !r.DryRun {
 				err = limiter.WaitN(ctx, len(letters))
 			}
@@ -89,7 +89,7 @@ func (s *Service) arrivalsSince(ctx context.Context, j *job.Job, infos []streams
 		}
 	}
 	for len(unmapped) > 0 {
-		letters, err := s.Store.DLQ().LoadLetters(ctx, unmapped)
+		letters, err := s.Store.DLQ().Load(ctx, unmapped)
 		if err != nil {
 			return nil, err
 		}

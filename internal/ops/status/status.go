@@ -57,7 +57,8 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Letters.Refresh(ctx); err != nil {
+	dead, err := s.Letters.Tally(ctx)
+	if err != nil {
 		return nil, err
 	}
 
@@ -69,7 +70,7 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 		counts.Unrouted, counts.Calls = append(counts.Unrouted, report.Counts.Unrouted...), append(counts.Calls, report.Counts.Calls...)
 	}
 	tally.addPacks(packs)
-	tally.addLetters(s.Letters)
+	tally.addLetters(dead)
 	tally.addPauses(status.Pauses)
 	status.Namespaces, status.Accounts = tally.split(r)
 	status.Accounts, status.MoreAccounts = api.Head(status.Accounts, api.MaxRows)

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unique"
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
@@ -79,14 +79,9 @@ func (t workTally) addReport(r report) {
 	}
 }
 
-func (t workTally) addLetters(letters *streams.Letters) {
-	counts := map[unique.Handle[streams.LetterClass]]int{}
-	for letter := range letters.All {
-		counts[letter.Class]++
-	}
-	for handle, n := range counts {
-		class := handle.Value()
-		t.each(class.Namespace, class.Flow, class.Account, func(row *workRow) { row.Dead += n })
+func (t workTally) addLetters(dead map[share.Key]streams.LetterCount) {
+	for owner, count := range dead {
+		t.each(owner.Namespace, owner.Flow, owner.Account, func(row *workRow) { row.Dead += count.Letters })
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sort"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/room"
@@ -39,7 +39,7 @@ type Config struct {
 	// Namespaces returns those that have a pack.
 	Namespaces func() []string
 	// DeadBytes returns the size of each namespace's dead letters.
-	DeadBytes func(context.Context) (map[string]int64, error)
+	DeadBytes func(context.Context) (map[share.Key]int64, error)
 	// FreeSpace, if set, returns the bytes left on the server's disk. The
 	// store then keeps within those too.
 	FreeSpace func() int64
@@ -115,7 +115,9 @@ func (j *janitor) usage(ctx context.Context, partitions int) (floor uint64, back
 		return 0, nil, err
 	}
 	backlog = map[string]int64{}
-	maps.Copy(backlog, dead)
+	for owner, size := range dead {
+		backlog[owner.Namespace] += size
+	}
 	for partition := range partitions {
 		var u room.Usage
 		if _, err := j.state.Get(ctx, room.UsageKey(partition), &u); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/history"
 	"github.com/sluice/sluice/streams/internal/jet"
@@ -43,7 +44,7 @@ func runJanitor(t *testing.T, s *storetest.Store) {
 	running.Go(func() {
 		Run(t.Context(), s.Client, s.State, s.Loops, s.Log, Config{
 			Namespaces: func() []string { return []string{"crm", "shop"} },
-			DeadBytes:  func(context.Context) (map[string]int64, error) { return map[string]int64{}, nil },
+			DeadBytes:  func(context.Context) (map[share.Key]int64, error) { return nil, nil },
 		})
 	})
 }
