@@ -42,7 +42,8 @@ func decentralized(t *testing.T) (config, creds string) {
 	must(t, err)
 	return fmt.Sprintf("operator: %q\nsystem_account: %s\nresolver: MEMORY\nresolver_preload: {%s: %q, %s: %q}\n",
 		sign(jwt.NewOperatorClaims(operatorID), operator), systemID,
-		accountID, sign(withJetStream, operator), systemID, sign(jwt.NewAccountClaims(systemID), operator)), string(file)
+		accountID, sign(withJetStream, operator),
+		systemID, sign(jwt.NewAccountClaims(systemID), operator)), string(file)
 }
 
 func TestCredentialsFileAndClientCertificate(t *testing.T) {

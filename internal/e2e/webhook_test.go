@@ -165,7 +165,8 @@ func TestBrokenRequestsGetAStatusThatSaysSo(t *testing.T) {
 func TestOnlyThePublicURLIsTrusted(t *testing.T) {
 	t.Parallel()
 	const public = "https://hooks.example.com:8443"
-	pack := strings.Replace(forward("http://127.0.0.1:1", ""), "encoding: hex", `encoding: hex, signed: "{!url}{!body}"`, 1)
+	pack := strings.Replace(forward("http://127.0.0.1:1", ""),
+		"encoding: hex", `encoding: hex, signed: "{!url}{!body}"`, 1)
 	w := start(t, "", testenv.Options{Pack: pack, Config: sluice.Config{PublicURL: public}})
 	forwarded := http.Header{"X-Forwarded-Host": {"other.example"}, "X-Forwarded-Proto": {"https"}}
 	for base, want := range map[string]int{

@@ -12,6 +12,4 @@ import (
 const sourceSetup = "github.com/nats-io/nats-server/v2/server.(*stream).trySetupSourceConsumer.func3"
 
 // Check runs the tests, looks for leaks and exits.
-func Check(m *testing.M, more ...goleak.Option) {
-	goleak.VerifyTestMain(m, append(more, goleak.IgnoreTopFunction(sourceSetup))...)
-}
+func Check(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreTopFunction(sourceSetup)) }
