@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/sluice/sluice/internal/rig/port"
+	"github.com/sluice/sluice/internal/rig/volatile"
 )
 
 const (
@@ -27,6 +28,22 @@ const (
 // their folder. It must run inside the module. The folder is always the same
 // one, so that a program which is up to date is not linked again.
 func Build(ctx context.Context) (string, error) {
+	return build(ctx, func(bin string) error {
+		args := []string{"build", "-buildvcs=false", "-o", bin + "/", commands, natsServer}
+		_, err := output(exec.CommandContext(ctx, "go", args...)) //nolint:gosec // our own module
+		return err
+	})
+}
+
+// BuildVolatileNATS adds to [Build]'s folder the server that [Fleet.StartVolatileNATS] starts.
+func BuildVolatileNATS(ctx context.Context) error {
+	_, err := build(ctx, func(bin string) error {
+		return volatile.BuildNATS(ctx, filepath.Join(bin, volatileServer), filepath.Join(bin, "_volatile"))
+	})
+	return err
+}
+
+func build(ctx context.Context, compile func(bin string) error) (string, error) {
 	goMod, err := output(exec.CommandContext(ctx, "go", "env", "GOMOD"))
 	if err != nil {
 		return "", err
@@ -41,9 +58,7 @@ func Build(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer lock.Close()
-	//nolint:gosec // our own module
-	_, err = output(exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", bin+"/", commands, natsServer))
-	return bin, err
+	return bin, compile(bin)
 }
 
 // output runs cmd. What it wrote to standard error goes into its error.

@@ -15,6 +15,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/internal/rig/volatile"
 )
 
 const pollEvery = 20 * time.Millisecond
@@ -37,6 +39,7 @@ type Process struct {
 
 	command   Command
 	readyPath string
+	undo      string // a volatile server's folder of undo logs
 	life      atomic.Pointer[life]
 }
 
@@ -79,6 +82,12 @@ func (p *Process) Ready(ctx context.Context) error {
 	return err
 }
 
+// Metrics returns a role's metrics, in Prometheus's text format.
+func (p *Process) Metrics(ctx context.Context) (string, error) {
+	text, err := get(ctx, p.Admin+"/metrics")
+	return string(text), err
+}
+
 // AwaitReady waits until the process is ready. It fails if that exits first.
 func (p *Process) AwaitReady(ctx context.Context) error {
 	for {
@@ -119,6 +128,15 @@ func (p *Process) Kill() {
 		<-l.exited
 	}
 }
+
+// CutPower kills a server of [Fleet.StartVolatileNATS], and drops what it had not flushed.
+func (p *Process) CutPower() error {
+	p.Kill()
+	return volatile.Cut(p.Data, p.undo)
+}
+
+// FlushDisk makes what such a server has written so far safe from [Process.CutPower].
+func (p *Process) FlushDisk() error { return volatile.Flush(p.undo) }
 
 // Freeze sends SIGSTOP.
 func (p *Process) Freeze() { p.signal(syscall.SIGSTOP) }
