@@ -5,12 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"time"
 )
-
-// unsavedFor is how long before a crash a run may have ended, and yet be
-// repeated. It is a checkpoint's interval, with room for a busy machine.
-const unsavedFor = 2 * time.Second
 
 // A promise is one thing that is checked.
 type promise string
@@ -22,9 +17,13 @@ const (
 	endsOnNewest promise = "ends on an old version"
 	oneKey       promise = "idempotency key"
 	freshRecord  promise = "stale record"
+
+	garbageIsKept    promise = "garbage vanished"
+	greenMeansMoving promise = "green while stuck"
+	greenWhenWell    promise = "not green at the end"
 )
 
-// A breach is a promise that was broken for one object.
+// A breach is a promise that was broken, for one object if it names one.
 type breach struct {
 	promise promise
 	object  string
@@ -42,20 +41,28 @@ type verdict struct {
 	repeats, rewinds, stragglers int
 }
 
+// unfinished reports whether there is a breach that more time could mend.
+func (v verdict) unfinished() bool {
+	return slices.ContainsFunc(v.breaches, func(b breach) bool {
+		return b.promise == nothingLost || b.promise == endsOnNewest
+	})
+}
+
 // judge checks each object's history against the promises.
-func judge(histories map[string]history, faults []fault) verdict {
-	j := &judgement{faults: faults, runOfKey: map[string]run{}}
+func judge(histories map[string]history, story faults) verdict {
+	j := &judgement{faults: story, runOfKey: map[string]run{}}
 	for _, j.object = range slices.Sorted(maps.Keys(histories)) {
 		h := histories[j.object]
-		j.events, j.runs = j.events+h.acknowledged, j.runs+len(h.runs)
+		j.events, j.runs = j.events+h.acknowledged(), j.runs+len(h.runs)
 		j.checkKeys(h.runs)
 		j.checkDelivery(h)
-		sequence := j.sequence(h.runs, h.acknowledged)
+		sequence := j.sequence(h.runs, h.acknowledged())
 		for i, r := range h.runs {
-			if len(sequence.breaches) == 0 || !j.mayStraggle(r) {
+			if len(sequence.breaches) == 0 || !story.mayStraggle(r.runner, r.began) {
 				continue
 			}
-			if without := j.sequence(slices.Concat(h.runs[:i], h.runs[i+1:]), h.acknowledged); len(without.breaches) == 0 {
+			without := j.sequence(slices.Concat(h.runs[:i], h.runs[i+1:]), h.acknowledged())
+			if len(without.breaches) == 0 {
 				sequence = without
 				j.stragglers++
 			}
@@ -67,7 +74,7 @@ func judge(histories map[string]history, faults []fault) verdict {
 
 type judgement struct {
 	verdict
-	faults   []fault
+	faults   faults
 	runOfKey map[string]run
 	object   string
 }
@@ -80,7 +87,8 @@ func (j *judgement) breach(p promise, format string, args ...any) {
 func (j *judgement) checkKeys(runs []run) {
 	keyOf := map[int]string{}
 	for _, r := range runs {
-		if first, seen := j.runOfKey[r.key]; r.key == "" || seen && (first.Object != r.Object || !slices.Equal(first.Versions, r.Versions)) {
+		first, seen := j.runOfKey[r.key]
+		if r.key == "" || seen && (first.Object != r.Object || !slices.Equal(first.Versions, r.Versions)) {
 			j.breach(oneKey, "%v has the key %q, as had %v of %s", r.Versions, r.key, first.Versions, first.Object)
 		}
 		j.runOfKey[r.key] = r
@@ -103,7 +111,7 @@ func (j *judgement) checkDelivery(h history) {
 			delivered[version] = delivered[version] || r.accepted()
 		}
 	}
-	for version := 1; version <= h.acknowledged; version++ {
+	for version := 1; version <= h.acknowledged(); version++ {
 		if !delivered[version] {
 			j.breach(nothingLost, "version %d was acknowledged and never delivered", version)
 		}
@@ -117,15 +125,6 @@ func (j *judgement) sequence(runs []run, newest int) verdict {
 	alone.checkRecords(runs)
 	alone.checkEnd(runs, newest)
 	return alone.verdict
-}
-
-// mayStraggle reports whether r left a flowrunner just as that was thawed. It
-// may have been on its way out for so long that its run had timed out.
-func (j *judgement) mayStraggle(r run) bool {
-	return slices.ContainsFunc(j.faults, func(f fault) bool {
-		return f.harm == freeze && f.victim == r.runner &&
-			r.began.Sub(f.began) >= pastLease && r.began.Before(f.ended.Add(time.Second))
-	})
 }
 
 // checkOrder wants each run to repeat the one before it, or to follow it once
@@ -143,21 +142,18 @@ func (j *judgement) checkOrder(runs []run) {
 		case r.oldest() < previous.oldest() && j.mayBeUnsaved(runs[:i], r):
 			j.rewinds++
 		default:
-			j.breach(inOrder, "%v came after %v, which had status %d", r.Versions, previous.Versions, previous.status)
+			j.breach(inOrder, "%v came after %v, which had status %d",
+				r.Versions, previous.Versions, previous.status)
 		}
 		previous = r
 	}
 }
 
-// mayBeUnsaved reports whether again repeats a run whose end a dispatcher may
-// have failed to store, because it or NATS was in trouble.
+// mayBeUnsaved reports whether again repeats a run whose end may have been forgotten.
 func (j *judgement) mayBeUnsaved(earlier []run, again run) bool {
 	for _, r := range slices.Backward(earlier) {
 		if r.key == again.key {
-			return slices.ContainsFunc(j.faults, func(f fault) bool {
-				crash := f.role == natsServer || f.role == dispatch && f.harm != terminate
-				return crash && f.began.Before(again.began) && r.ended.After(f.began.Add(-unsavedFor)) && r.ended.Before(f.ended.Add(pastLease))
-			})
+			return j.faults.mayForget(r.ended, again.began)
 		}
 	}
 	return false

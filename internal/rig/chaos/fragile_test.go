@@ -104,7 +104,7 @@ func (r *rig) supervise(
 	self, err := os.Executable()
 	must(t, err)
 	env = append(env, fragileVariable+"="+program, "WORLD="+r.world.server.URL)
-	p, err := r.Start(ctx, fleet.Command{Program: self, Env: env})
+	p, err := r.fleet.Start(ctx, fleet.Command{Program: self, Env: env})
 	must(t, err)
 	var supervisor sync.WaitGroup
 	t.Cleanup(supervisor.Wait)
@@ -160,7 +160,7 @@ func wantOnlyThePoisonDead(ctx context.Context, t *testing.T, js jetstream.JetSt
 func TestEventThatKillsItsProcessDiesAlone(t *testing.T) {
 	t.Parallel()
 	ctx, f := newFleet(t)
-	r := &rig{Fleet: f, world: newWorld(taking(300 * time.Millisecond))}
+	r := newRig(f, newWorld(taking(300*time.Millisecond)))
 	t.Cleanup(r.close)
 	packs := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(packs, "pack.yaml"), []byte(packYAML), 0o600))
@@ -178,7 +178,8 @@ func TestEventThatKillsItsProcessDiesAlone(t *testing.T) {
 // waits for it, as under a supervisor that backs off.
 func TestEventThatKillsItsServiceDiesAlone(t *testing.T) {
 	t.Parallel()
-	ctx, r := newRig(t, taking(150*time.Millisecond), map[role]int{natsServer: 1, ingest: 1, dispatch: 3})
+	size := map[role]int{natsServer: 1, ingest: 1, dispatch: 3}
+	ctx, r := startRig(t, taking(150*time.Millisecond), setup{size: size})
 	r.awaitShares(ctx, t, dispatch, 4, 4, 4)
 	service := r.supervise(ctx, t, "service", pastLease)
 	r.poisonOnce(ctx, t, r.post, 4)

@@ -25,7 +25,11 @@ const memoryCap, refusalTime = 400 << 20, 10 * time.Second
 const limitsPack = `
 namespace: limits
 signature: {algorithm: token, secret: TOKEN, from: "header:X-Token"}
-envelope: {eventKind: .kind, account: $.account, items: ".items[]", rules: [{match: "*", objectKind: thing, sourceId: .id}]}
+envelope:
+  eventKind: .kind
+  account: $.account
+  items: ".items[]"
+  rules: [{match: "*", objectKind: thing, sourceId: .id}]
 routes: [{match: "*", flow: call}]
 flows: {call: {steps: [{http: {method: GET, url: "%s/{!event.eventKind}"}}]}}
 `
@@ -52,7 +56,7 @@ func startCapped(t *testing.T) (context.Context, *capped) {
 		_, _ = io.Copy(w, body) // until Sluice hangs up
 	}))
 	t.Cleanup(destination.Close)
-	c := &capped{rig: &rig{Fleet: f}, packs: t.TempDir()}
+	c := &capped{rig: &rig{fleet: f}, packs: t.TempDir()}
 	must(t, os.WriteFile(filepath.Join(c.packs, "limits.yaml"), fmt.Appendf(nil, limitsPack, destination.URL), 0o600))
 	var err error
 	c.Process, err = f.Start(ctx, fleet.Command{

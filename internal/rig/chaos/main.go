@@ -2,13 +2,20 @@
 // harms it by a seeded schedule, and checks that its promises held.
 //
 // Each role and NATS get kill -9, SIGTERM and SIGSTOP, side by side, and then
-// all are restarted. The destination now and then fails or is slow. The checks:
+// all are restarted. NATS also has power cuts, which drop what it had not
+// flushed. Meanwhile producers publish garbage, a second pack is edited at
+// random, the destination now and then fails, is slow or hangs, and one flow is
+// stuck throughout. The checks:
 //
 //   - Every acknowledged event is delivered.
 //   - An object's runs come in order and never overlap. After a crash they may
 //     go back to one that had just ended, and come in order from there.
 //   - No object ends on an old version, and no record is older than its event.
 //   - An event has one idempotency key, and a key one group of events.
+//   - There is a dead letter for each acknowledged piece of garbage.
+//   - No edit ends accepted work or repeats a finished step: see package edits.
+//   - The status, doctor and the metric are never green when a flow has made no
+//     progress for 15 s. They name the stuck flow, and are green at the end.
 //
 // A seed fixes the faults and their times, not how the processes interleave,
 // so a failure may take several runs to come back. A failed seed's logs and
@@ -37,7 +44,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := runSeeds(ctx, *first, *seeds, max(*parallel, 1), *keep)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(1)
 	}
@@ -46,6 +54,9 @@ func main() {
 func runSeeds(ctx context.Context, first, seeds uint64, parallel int, keep bool) error {
 	bin, err := fleet.Build(ctx)
 	if err != nil {
+		return err
+	}
+	if err := fleet.BuildVolatileNATS(ctx); err != nil {
 		return err
 	}
 	var passed atomic.Uint64
@@ -63,7 +74,8 @@ func runSeeds(ctx context.Context, first, seeds uint64, parallel int, keep bool)
 				return nil
 			}
 			fmt.Printf("ok   seed %d: %s\n", seed, summary)
-			if passed.Add(1); keep {
+			passed.Add(1)
+			if keep {
 				fmt.Println("logs are in", dir)
 				return nil
 			}

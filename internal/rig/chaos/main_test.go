@@ -50,14 +50,12 @@ func newFleet(t testing.TB) (context.Context, *fleet.Fleet) {
 	return ctx, f
 }
 
-func newRig(
-	t testing.TB, answer func(run) (time.Duration, int), size map[role]int, env ...string,
-) (context.Context, *rig) {
+func startRig(t testing.TB, answer answerer, s setup) (context.Context, *rig) {
 	t.Helper()
 	ctx, f := newFleet(t)
-	r, err := startRig(ctx, f, newWorld(answer), size, env...)
+	r := newRig(f, newWorld(answer))
 	t.Cleanup(r.close)
-	must(t, err)
+	must(t, r.start(ctx, s))
 	return ctx, r
 }
 
@@ -69,8 +67,13 @@ func must(t testing.TB, err error) {
 }
 
 // taking is a destination that accepts everything after d.
-func taking(d time.Duration) func(run) (time.Duration, int) {
+func taking(d time.Duration) answerer {
 	return func(run) (time.Duration, int) { return d, http.StatusOK }
+}
+
+// postTo is a transport to one replica.
+func postTo(replica *fleet.Process) transport {
+	return func(ctx context.Context, body []byte) error { return postWebhook(ctx, replica, namespace, body) }
 }
 
 // underLoad sends steady load while do runs.
@@ -90,30 +93,19 @@ func (r *rig) underLoad(ctx context.Context, t testing.TB, do func()) {
 func (r *rig) flush(ctx context.Context, t testing.TB, via transport, prefix string) {
 	t.Helper()
 	must(t, r.sweep(ctx, via, prefix))
-	for n := range sweepSize {
-		r.awaitDelivery(ctx, t, fmt.Sprint(prefix, "-", n))
-	}
+	must(t, r.awaitSweep(ctx, prefix))
 }
 
 func (r *rig) awaitDelivery(ctx context.Context, t testing.TB, object string) {
 	t.Helper()
-	must(t, await(ctx, "deliver "+object, func() (delivered bool) {
-		r.world.with(object, func(h *history) {
-			delivered = slices.ContainsFunc(h.runs, func(r run) bool {
-				return r.accepted() && r.newest() == h.acknowledged
-			})
-		})
-		return delivered
-	}))
+	must(t, await(ctx, "deliver "+object, func() bool { return r.world.delivered(object) }))
 }
 
 // verify waits for the work to end, and fails the test if a promise was broken.
-func (r *rig) verify(ctx context.Context, t testing.TB, faults ...fault) verdict {
+func (r *rig) verify(ctx context.Context, t testing.TB, story ...fault) verdict {
 	t.Helper()
-	histories, v := r.drain(ctx, faults)
-	if len(v.breaches) > 0 {
-		t.Fatal(explain(v.breaches, histories))
-	}
+	v := r.drain(ctx, story)
+	must(t, explain(v.breaches, r.world.histories()))
 	return v
 }
 
@@ -138,7 +130,7 @@ func (r *rig) awaitShares(ctx context.Context, t testing.TB, of role, want ...in
 // add starts one more replica.
 func (r *rig) add(ctx context.Context, t testing.TB, of role) *fleet.Process {
 	t.Helper()
-	p, err := r.Start(ctx, fleet.Command{Program: string(of)})
+	p, err := r.fleet.Start(ctx, fleet.Command{Program: string(of)})
 	must(t, err)
 	r.adding.Lock()
 	defer r.adding.Unlock()

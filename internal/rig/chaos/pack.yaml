@@ -1,6 +1,7 @@
 namespace: chaos
 vars:
   WORLD: http://127.0.0.1:9000
+  CALL_TIMEOUT: 30s
 signature: none
 envelope:
   eventKind: .kind
@@ -26,20 +27,24 @@ routes:
   - {match: plain, flow: copy, retry: &retry {backoff: 50ms, maxBackoff: 200ms}}
   - {match: coalesced, flow: copy, coalesce: 400ms, retry: *retry}
   - {match: read, flow: sync, retry: *retry}
+  - {match: stuck, flow: stuck, retry: *retry}
   - {match: external, flow: external, retry: *retry}
 flows:
-  copy:
+  copy: &copy
     steps:
       - http:
           credential: destination
           method: POST
           path: /runs
+          timeout: ${CALL_TIMEOUT}
           json: {object: "{!event.sourceId}", versions: "{!map(payloads, .version)}"}
+  stuck: *copy
   sync:
     steps:
       - http:
           credential: destination
           method: POST
           path: /runs
+          timeout: ${CALL_TIMEOUT}
           json: {object: "{!event.sourceId}", versions: "{!map(payloads, .version)}", record: "{!record.version}"}
   external: {external: true}

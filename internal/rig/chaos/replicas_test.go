@@ -12,11 +12,11 @@ import (
 	"github.com/sluice/sluice/internal/rig/fleet"
 )
 
-var oneOfEach = map[role]int{natsServer: 1, ingest: 1, dispatch: 1, flowrunner: 1}
+var oneOfEach = setup{size: map[role]int{natsServer: 1, ingest: 1, dispatch: 1, flowrunner: 1}}
 
 func TestRollingRestartHandsOverWithNoRepeats(t *testing.T) {
 	t.Parallel()
-	ctx, r := newRig(t, taking(50*time.Millisecond), oneOfEach)
+	ctx, r := startRig(t, taking(50*time.Millisecond), oneOfEach)
 	r.add(ctx, t, flowrunner)
 	staying := postTo(r.add(ctx, t, ingest))
 	r.underLoad(ctx, t, func() {
@@ -43,7 +43,7 @@ func TestRollingRestartHandsOverWithNoRepeats(t *testing.T) {
 
 func TestReplicasTakeOverFromKilledOnes(t *testing.T) {
 	t.Parallel()
-	ctx, r := newRig(t, taking(50*time.Millisecond), oneOfEach)
+	ctx, r := startRig(t, taking(50*time.Millisecond), oneOfEach)
 	r.add(ctx, t, flowrunner)
 	r.add(ctx, t, dispatch)
 	staying := postTo(r.add(ctx, t, ingest))
@@ -67,7 +67,7 @@ func TestFrozenDispatcherStartsAndSettlesNothing(t *testing.T) {
 	t.Parallel()
 	const objects, versions = 32, 3
 	var frozen atomic.Bool
-	ctx, r := newRig(t, func(r run) (time.Duration, int) {
+	ctx, r := startRig(t, func(r run) (time.Duration, int) {
 		switch {
 		case frozen.Load():
 			return 0, http.StatusOK
@@ -108,7 +108,7 @@ func TestFrozenDispatcherStartsAndSettlesNothing(t *testing.T) {
 
 func TestFrozenInboxReaderLosesAndReordersNothing(t *testing.T) {
 	t.Parallel()
-	ctx, r := newRig(t, taking(0), oneOfEach)
+	ctx, r := startRig(t, taking(0), oneOfEach)
 	sleeper, staying := r.replicas[ingest][0], postTo(r.add(ctx, t, ingest))
 	r.underLoad(ctx, t, func() {
 		sleeper.Freeze()
@@ -125,7 +125,7 @@ func TestFrozenInboxReaderLosesAndReordersNothing(t *testing.T) {
 
 func TestClusterOutage(t *testing.T) {
 	t.Parallel()
-	ctx, r := newRig(t, taking(0), map[role]int{natsServer: 3, ingest: 1, dispatch: 1, flowrunner: 1})
+	ctx, r := startRig(t, taking(0), setup{size: map[role]int{natsServer: 3, ingest: 1, dispatch: 1, flowrunner: 1}})
 	listing, listed := r.js.ListStreams(ctx), 0
 	for info := range listing.Info() {
 		listed++
@@ -194,7 +194,7 @@ func BenchmarkScaling(b *testing.B) {
 func throughput(b *testing.B, replicas int) float64 {
 	const eventsEach, batchSize = 3000, 500
 	size := map[role]int{natsServer: 1, ingest: 1, dispatch: replicas, flowrunner: replicas}
-	ctx, r := newRig(b, taking(50*time.Millisecond), size, "SLUICE_CONCURRENCY=16")
+	ctx, r := startRig(b, taking(50*time.Millisecond), setup{size: size, env: []string{"SLUICE_CONCURRENCY=16"}})
 	defer r.close()
 	r.awaitShares(ctx, b, dispatch, slices.Repeat([]int{12 / replicas}, replicas)...)
 	events := make([]event, replicas*eventsEach)

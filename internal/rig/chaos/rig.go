@@ -19,6 +19,14 @@ import (
 //go:embed pack.yaml
 var packYAML string
 
+const (
+	namespace = "chaos"
+	storeSize = "SLUICE_MAX_STORE=1GiB"
+)
+
+// flowOfKind follows the pack's routes.
+var flowOfKind = map[string]string{"plain": "copy", "coalesced": "copy", "read": "sync", stuckFlow: stuckFlow}
+
 // A role names the processes that can stand in for each other.
 type role string
 
@@ -31,33 +39,63 @@ const (
 
 // A rig is a running deployment, and the world that it talks to.
 type rig struct {
-	*fleet.Fleet
+	fleet    *fleet.Fleet
 	world    *world
 	js       jetstream.JetStream
 	replicas map[role][]*fleet.Process
 	adding   sync.Mutex // guards replicas, when one is added under load
 }
 
-// startRig starts as many processes of each role as size says, and passes env
-// to Sluice's. The caller must close the rig, even after an error.
-func startRig(ctx context.Context, f *fleet.Fleet, w *world, size map[role]int, env ...string) (*rig, error) {
-	r := &rig{Fleet: f, world: w, replicas: map[role][]*fleet.Process{}}
-	var err error
-	if r.replicas[natsServer], err = f.StartNATS(ctx, size[natsServer]); err != nil {
-		return r, err
+// newRig returns a rig with no processes. The caller must close it.
+func newRig(f *fleet.Fleet, w *world) *rig {
+	return &rig{fleet: f, world: w, replicas: map[role][]*fleet.Process{}}
+}
+
+// A setup says what a rig starts.
+type setup struct {
+	// size is how many processes each role has.
+	size map[role]int
+	// env goes to Sluice's processes.
+	env []string
+	// timeout bounds the flows' calls. Zero is the pack's own.
+	timeout time.Duration
+	// volatile starts NATS servers that can have a power cut, with that durability.
+	volatile   bool
+	durability fleet.Durability
+}
+
+func (r *rig) start(ctx context.Context, s setup) (err error) {
+	if s.volatile {
+		r.replicas[natsServer], err = r.fleet.StartVolatileNATS(ctx, s.size[natsServer], s.durability)
+	} else {
+		r.replicas[natsServer], err = r.fleet.StartNATS(ctx, s.size[natsServer])
 	}
-	if err := f.Apply(ctx, packYAML, "WORLD="+w.server.URL, "SLUICE_MAX_STORE=1GiB"); err != nil {
-		return r, err
+	if err != nil {
+		return err
 	}
-	if err := r.connect(f.NATSURL()); err != nil {
-		return r, err
+	vars := []string{"WORLD=" + r.world.server.URL, storeSize}
+	if s.timeout > 0 {
+		vars = append(vars, "CALL_TIMEOUT="+s.timeout.String())
+	}
+	if err := r.fleet.Apply(ctx, packYAML, vars...); err != nil {
+		return err
+	}
+	if err := r.connect(r.fleet.NATSURL()); err != nil {
+		return err
 	}
 	for _, role := range []role{ingest, dispatch, flowrunner} {
-		if r.replicas[role], err = f.StartReplicas(ctx, size[role], fleet.Command{Program: string(role), Env: env}); err != nil {
-			return r, err
+		command := fleet.Command{Program: string(role), Env: s.env}
+		r.replicas[role], err = r.fleet.StartReplicas(ctx, s.size[role], command)
+		if err != nil {
+			return err
 		}
 	}
-	return r, nil
+	return nil
+}
+
+// Command runs `sluice` with args, and returns its standard output.
+func (r *rig) Command(ctx context.Context, args ...string) (string, error) {
+	return r.fleet.Run(ctx, fleet.Command{Program: "sluice", Args: args})
 }
 
 func (r *rig) connect(url string) error {
@@ -72,7 +110,7 @@ func (r *rig) close() {
 	if r.js != nil {
 		r.js.Conn().Close()
 	}
-	r.Close()
+	r.fleet.Close()
 	r.world.server.Close()
 }
 
@@ -83,7 +121,8 @@ func (r *rig) leaderOf(ctx context.Context, stream string) (*fleet.Process, erro
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		if found, err := r.js.Stream(ctx, stream); err == nil {
-			leader = slices.IndexFunc(servers, func(p *fleet.Process) bool { return p.Name == found.CachedInfo().Cluster.Leader })
+			name := found.CachedInfo().Cluster.Leader
+			leader = slices.IndexFunc(servers, func(p *fleet.Process) bool { return p.Name == name })
 		}
 		return leader >= 0
 	})

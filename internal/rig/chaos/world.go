@@ -31,23 +31,30 @@ func (r run) newest() int    { return r.Versions[len(r.Versions)-1] }
 
 // A history is all that has happened to one object.
 type history struct {
-	// The vendor has the object at version current. Sluice has acknowledged the
-	// events of all versions from 1 to acknowledged.
-	current, acknowledged int
-	runs                  []run // in the order in which they began
+	kind string
+	// current is its version at the vendor.
+	current int
+	// acknowledgedAt is when Sluice acknowledged each version, from 1 on.
+	acknowledgedAt []time.Time
+	runs           []run // in the order in which they began
 }
+
+// acknowledged returns the newest version that Sluice has acknowledged.
+func (h history) acknowledged() int { return len(h.acknowledgedAt) }
+
+// An answerer says how long a run takes and how it ends. One call is made at a time.
+type answerer func(run) (time.Duration, int)
 
 // A world plays the vendor and the destination, and keeps each object's history.
 type world struct {
 	server *httptest.Server
-	// answer says how long a run takes and how it ends. One call is made at a time.
-	answer func(run) (time.Duration, int)
+	answer answerer
 
 	mu      sync.Mutex
 	objects map[string]*history
 }
 
-func newWorld(answer func(run) (time.Duration, int)) *world {
+func newWorld(answer answerer) *world {
 	w := &world{answer: answer, objects: map[string]*history{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /runs", w.serveRun)
@@ -72,9 +79,19 @@ func (w *world) histories() map[string]history {
 	defer w.mu.Unlock()
 	all := make(map[string]history, len(w.objects))
 	for object, h := range w.objects {
-		all[object] = history{h.current, h.acknowledged, slices.Clone(h.runs)}
+		all[object] = history{h.kind, h.current, slices.Clone(h.acknowledgedAt), slices.Clone(h.runs)}
 	}
 	return all
+}
+
+// delivered reports whether an object's newest acknowledged version has arrived.
+func (w *world) delivered(object string) (arrived bool) {
+	w.with(object, func(h *history) {
+		arrived = slices.ContainsFunc(h.runs, func(r run) bool {
+			return r.accepted() && r.newest() == h.acknowledged()
+		})
+	})
+	return arrived
 }
 
 func (w *world) serveRun(reply http.ResponseWriter, request *http.Request) {
