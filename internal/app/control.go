@@ -3,12 +3,14 @@ package app
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/internal/ops/erase"
+	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/history"
 	"github.com/sluice/sluice/internal/ops/job"
 	"github.com/sluice/sluice/internal/ops/letters"
@@ -31,7 +33,7 @@ func (a *App) newResponder(lanes func() []pipeline.LaneStatus) *peer.Responder {
 	responder := peer.NewResponder(a.store.Conn(), a.name)
 	process := &status.Process{
 		Replica: api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
-		Stats:   a.observer.stats, Packs: a.packs, MissingSecrets: a.missingSecrets, Lanes: lanes,
+		Embeds:  a.cfg.NATS == "", Stats: a.observer.stats, Faults: a.faults, Lanes: lanes,
 	}
 	process.Register(responder)
 	return responder
@@ -121,13 +123,44 @@ func (a *App) installedPack(ctx context.Context, namespace string) (*pack.Pack, 
 	return compiled.Pack, nil
 }
 
-func (r Roles) names() (names []string) {
-	for name, plays := range map[string]bool{api.RoleIngest: r.Ingest, api.RoleDispatch: r.Dispatch, api.RoleFlowrunner: r.Flowrunner} {
-		if plays {
-			names = append(names, name)
+// faults returns what this process knows to be wrong with itself.
+func (a *App) faults() health.Faults {
+	packs := a.packs.Current()
+	faults := health.Faults{Loops: a.store.Loops().Troubles()}
+	for _, p := range packs.Packs() {
+		for _, name := range a.cfg.Roles.secretNames(p) {
+			if _, err := a.secrets.Secret(name); err != nil {
+				faults.MissingSecrets = append(faults.MissingSecrets, fmt.Sprintf("%s (%s)", name, p.Namespace))
+			}
 		}
 	}
-	slices.Sort(names)
+	for _, fault := range packs.Faults() {
+		faults.UnreadablePacks = append(faults.UnreadablePacks,
+			health.UnreadablePack{Namespace: fault.Namespace, Error: fault.Err.Error(), LastGood: fault.LastGood})
+	}
+	if a.folder != nil {
+		state := a.folder.State()
+		// An operator may have removed one since the folder was last applied.
+		faults.MissingFiles = slices.DeleteFunc(slices.Clone(state.Missing), func(namespace string) bool {
+			return !slices.Contains(packs.Namespaces(), namespace)
+		})
+		if state.Refused != nil {
+			faults.FolderRefused = state.Refused.Error()
+		}
+	}
+	return faults
+}
+
+func (r Roles) names() (names []string) {
+	if r.Dispatch {
+		names = append(names, api.RoleDispatch)
+	}
+	if r.Flowrunner {
+		names = append(names, api.RoleFlowrunner)
+	}
+	if r.Ingest {
+		names = append(names, api.RoleIngest)
+	}
 	return names
 }
 
@@ -145,11 +178,4 @@ func (r Roles) secretNames(p *pack.Pack) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-func (a *App) missingSecrets(p *pack.Pack) []string {
-	return slices.DeleteFunc(a.cfg.Roles.secretNames(p), func(name string) bool {
-		_, err := a.secrets.Secret(name)
-		return err == nil
-	})
 }

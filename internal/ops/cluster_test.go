@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 	"github.com/sluice/sluice/testenv"
@@ -28,9 +29,9 @@ func (r *rig) startRole(roles app.Roles) *app.App {
 	return a
 }
 
-func (r *rig) check(name string) api.Check {
+func (r *rig) check(name string) health.Check {
 	checks := ok(api.OpDoctor.Call(r.t.Context(), r.client, api.DoctorRequest{})).Checks
-	return checks[slices.IndexFunc(checks, func(c api.Check) bool { return c.Name == name })]
+	return checks[slices.IndexFunc(checks, func(c health.Check) bool { return c.Name == name })]
 }
 
 func TestTheServiceSeesEveryProcess(t *testing.T) {
@@ -71,7 +72,7 @@ func TestTheServiceSeesEveryProcess(t *testing.T) {
 		t.Errorf("the account is %+v", a)
 	}
 	equal(t, "tailed", len(ok(api.OpTail.Call(t.Context(), r.client, api.TailRequest{Watch: tail.Watch})).Entries), 42)
-	if secrets := r.check("secrets"); secrets.Level != api.Fail || !strings.Contains(secrets.Detail, "CRM_SECRET") {
+	if secrets := r.check("secrets"); secrets.Level != health.Failed || !strings.Contains(secrets.Detail, "CRM_SECRET") {
 		t.Errorf("the doctor says %+v", secrets)
 	}
 
@@ -85,7 +86,7 @@ func TestTheServiceSeesEveryProcess(t *testing.T) {
 func TestTheDoctorFindsAFlowThatNobodyServes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(o *testenv.Options) { o.Pack += "  audit: {external: true}\n" })
-	equal(t, "without a service", r.check("flows"), api.Check{Name: "flows", Level: api.Fail, Detail: "nobody serves sluice.flow.crm.audit"})
+	equal(t, "without a service", r.check("flows"), health.Check{Name: "flows", Level: health.Failed, Detail: "nobody serves sluice.flow.crm.audit"})
 	nc := r.Connect(t)
 	service := ok(nc.QueueSubscribeSync("sluice.flow.crm.audit", "audit"))
 	ok(nc.RTT())

@@ -1,32 +1,21 @@
 package api
 
-// OpDoctor checks the installation.
-var OpDoctor = Operation[DoctorRequest, Diagnosis]{Name: "doctor", Description: "Check the installation", Example: `{}`}
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/ops/health"
+)
+
+// OpDoctor gives the verdict of [OpStatus] by topic, with what is in order.
+var OpDoctor = Operation[DoctorRequest, health.Diagnosis]{
+	Name: "doctor", Description: "Check the installation", Example: `{}`,
+}
+
+// VerdictWithin is how long to wait for [OpStatus] or [OpDoctor]. A dispatcher
+// answers sooner even if the store hangs, so silence for this long is its own.
+const VerdictWithin = 8 * time.Second
 
 // A DoctorRequest has no fields.
 type DoctorRequest struct{}
 
 func (DoctorRequest) check() error { return nil }
-
-// A Level is how a check came out.
-type Level string
-
-// The levels.
-const (
-	Pass Level = "ok"
-	Warn Level = "warning"
-	Fail Level = "failed"
-)
-
-// A Check is one finding of the doctor.
-type Check struct {
-	Name   string `json:"name"`
-	Level  Level  `json:"level"`
-	Detail string `json:"detail"`
-}
-
-// A Diagnosis is healthy if no check failed.
-type Diagnosis struct {
-	Healthy bool    `json:"healthy"`
-	Checks  []Check `json:"checks"`
-}

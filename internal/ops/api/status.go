@@ -7,15 +7,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/streams"
 )
 
 // The operations that show how the cluster is doing.
 var (
 	OpStatus = Operation[StatusRequest, Status]{
-		Name: "status", Description: "Rates, backlog, dead letters, quotas and replicas",
+		Name: "status", Description: "Health, rates, backlog, dead letters, quotas and replicas",
 		Example: `{}`,
 	}
 	OpTail = Operation[TailRequest, Tail]{
@@ -35,7 +35,9 @@ func (r StatusRequest) check() error { return checkNamespace(r.Namespace) }
 // Status is the whole cluster at one moment. Totals count from each process's
 // start, and rates are a second's share of the last five.
 type Status struct {
-	At         time.Time         `json:"at"`
+	At time.Time `json:"at"`
+	// Health is the whole cluster's, however narrow the request.
+	Health     health.Verdict    `json:"health"`
 	Namespaces []NamespaceStatus `json:"namespaces"`
 	// Accounts holds the 100 flows of single accounts that most need a look,
 	// and MoreAccounts counts the rest.
@@ -48,7 +50,21 @@ type Status struct {
 	Pauses   []pipeline.Pause               `json:"pauses"`
 	Replicas []Replica                      `json:"replicas"`
 	Jobs     []Job                          `json:"jobs"`
-	Store    streams.Space                  `json:"store"`
+	Store    Store                          `json:"store"`
+}
+
+// Store is what the streams hold.
+type Store struct {
+	// Bytes is one replica's, of a budget of MaxBytes.
+	Bytes    uint64 `json:"bytes"`
+	MaxBytes int64  `json:"maxBytes"`
+	// Events counts the retained ones, and Oldest is when the first was stored.
+	Events uint64    `json:"events"`
+	Oldest time.Time `json:"oldest,omitzero"`
+	// Inbox counts the frames and producers' messages that are not yet events.
+	Inbox uint64 `json:"inbox"`
+	// Faults names the streams that are nearly full or short of a replica.
+	Faults []string `json:"faults,omitempty"`
 }
 
 // Backlog counts the unfinished events by namespace and flow. It gives up soon,
@@ -133,9 +149,9 @@ type Replica struct {
 
 // The roles of a [Replica].
 const (
-	RoleIngest     = "ingest"
-	RoleDispatch   = "dispatch"
-	RoleFlowrunner = "flowrunner"
+	RoleIngest     = health.RoleIngest
+	RoleDispatch   = health.RoleDispatch
+	RoleFlowrunner = health.RoleFlowrunner
 )
 
 // A TailRequest reads a watch on live tries. The first one opens it, and it

@@ -42,7 +42,7 @@ func TestFindingAndMendingADeadLetter(t *testing.T) {
 	s.Sender(t, "crm").Send(t, `[{"type":"contact.changed","id":42,"n":19.10},{"type":"deal\u001b[2J"}]`)
 	s.AwaitDead(t, 1)
 
-	a.run("", "doctor", 0, "crm has dead letters: 1")
+	a.run("", "doctor", 0, "crm has 1 dead letter")
 	a.run("", "status shop", 1, "nothing is known")
 	for _, command := range []string{"status", "events"} {
 		if out := a.run("", command, 0, "sync", `deal\x1b[2J`); strings.Contains(out, "\x1b") {

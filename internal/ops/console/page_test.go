@@ -96,7 +96,7 @@ func TestBrowserPausesAndWatches(t *testing.T) {
 	sender := s.Sender(t, "crm")
 	b.press("td button", "Pause")
 	b.press("dialog button", "Pause")
-	b.see(".verdict", "crm · sync is paused")
+	b.see(".verdict", "crm.sync is paused")
 	testenv.Eventually(t, "an event waits", func() bool {
 		sender.Send(t, `{"type":"contact.created","id":1}`)
 		return evaluate[bool](b, `document.querySelector("td[data-label=Backlog]").innerText > 0`)
@@ -179,4 +179,6 @@ func TestBrowserSignsInAndFitsAPhoneInBothThemes(t *testing.T) {
 
 	s.Close()
 	b.see("#offline", "No live figures")
+	b.keys("1")
+	b.see("h1", "No verdict")
 }

@@ -94,9 +94,19 @@ type Snapshot struct {
 	Calls    []Row[CallKey]     `json:"calls"`
 }
 
+// Append adds another process's rows to s.
+func (s *Snapshot) Append(other Snapshot) {
+	s.Webhooks = append(s.Webhooks, other.Webhooks...)
+	s.Accepted = append(s.Accepted, other.Accepted...)
+	s.Tries = append(s.Tries, other.Tries...)
+	s.Unrouted = append(s.Unrouted, other.Unrouted...)
+	s.Calls = append(s.Calls, other.Calls...)
+}
+
 // Stats is one process's counts and feed. It is safe for concurrent use.
 type Stats struct {
 	feed
+	refusals refusals
 	webhooks *counter[WebhookKey]
 	accepted *counter[NamespaceKey]
 	tries    *counter[TryKey]
@@ -107,13 +117,17 @@ type Stats struct {
 // New returns Stats with nothing counted.
 func New() *Stats {
 	return &Stats{
-		webhooks: newCounter[WebhookKey](maxKeys), accepted: newCounter[NamespaceKey](maxKeys), tries: newCounter[TryKey](maxKeys),
-		unrouted: newCounter[UnroutedKey](maxUnroutedKeys), calls: newCounter[CallKey](maxKeys),
+		webhooks: newCounter[WebhookKey](maxKeys),
+		accepted: newCounter[NamespaceKey](maxKeys),
+		tries:    newCounter[TryKey](maxKeys),
+		unrouted: newCounter[UnroutedKey](maxUnroutedKeys),
+		calls:    newCounter[CallKey](maxKeys),
 	}
 }
 
 // Webhook counts a request.
 func (s *Stats) Webhook(r webhook.Report) {
+	s.refusals.note(&r)
 	s.webhooks.add(WebhookKey{r.Namespace, r.Status, r.Reason, r.Receipt.Secret}, 1, r.Began)
 	if r.Err == nil {
 		s.accepted.add(NamespaceKey(r.Namespace), r.Receipt.Events, r.Began)

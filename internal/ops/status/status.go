@@ -6,15 +6,16 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/peer"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
@@ -30,6 +31,8 @@ type Service struct {
 	Letters *streams.Letters
 	// Jobs returns those that have not ended.
 	Jobs func(context.Context) ([]api.Job, error)
+
+	heads health.Heads
 }
 
 // Register adds s's operations to table.
@@ -39,50 +42,46 @@ func (s *Service) Register(table *api.Table) {
 	api.OpDoctor.Handle(table, s.doctor)
 }
 
+func (s *Service) doctor(ctx context.Context, _ api.DoctorRequest) (*health.Diagnosis, error) {
+	v, err := s.survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return new(health.Diagnose(s.facts(v))), nil
+}
+
 func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status, error) {
-	reports, err := askReport.Gather(ctx, s.Peers, peer.Nothing{})
+	v, err := s.survey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	status := &api.Status{At: time.Now(), Replicas: replicasOf(reports)}
-	if status.Store, err = s.Store.Space(ctx); err != nil {
-		return nil, err
-	}
-	pauses, err := s.Store.Pauses().List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	status.Pauses = append([]pipeline.Pause{}, pauses...)
-	status.Jobs, err = s.Jobs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	dead, err := s.Letters.Tally(ctx)
-	if err != nil {
-		return nil, err
-	}
-
-	packs, tally := s.Packs.Packs(), workTally{}
 	var counts stats.Snapshot
-	for _, report := range reports.Answers {
-		tally.addReport(report)
-		counts.Webhooks, counts.Accepted = append(counts.Webhooks, report.Counts.Webhooks...), append(counts.Accepted, report.Counts.Accepted...)
-		counts.Unrouted, counts.Calls = append(counts.Unrouted, report.Counts.Unrouted...), append(counts.Calls, report.Counts.Calls...)
+	for _, report := range v.reports.Answers {
+		counts.Append(report.Counts)
 	}
-	tally.addPacks(packs)
-	tally.addLetters(dead)
-	tally.addPauses(status.Pauses)
-	status.Namespaces, status.Accounts = tally.split(r)
+	selected := func(namespace string) bool { return api.Selects(r.Namespace, namespace) }
+	status := &api.Status{
+		At:       time.Now(),
+		Health:   health.Judge(s.facts(v)),
+		Refused:  largest(counts.Webhooks, func(k stats.WebhookKey) bool { return k.Reason != "" && selected(k.Namespace) }),
+		Unrouted: largest(counts.Unrouted, func(k stats.UnroutedKey) bool { return selected(k.Namespace) }),
+		Quotas:   slices.DeleteFunc(quotasOf(v.packs, counts.Calls), func(q api.Quota) bool { return !selected(q.Namespace) }),
+		Pauses:   append([]pipeline.Pause{}, v.pauses...),
+		Replicas: replicasOf(v.reports),
+		Jobs:     append([]api.Job{}, v.jobs...),
+		Store: api.Store{
+			Bytes: v.space.Bytes, MaxBytes: v.space.MaxBytes, Events: v.space.Events, Oldest: v.space.Oldest,
+			Inbox: v.space.Inbox, Faults: v.space.Faults,
+		},
+	}
+	status.Namespaces, status.Accounts = tallyWork(v).split(r)
 	status.Accounts, status.MoreAccounts = api.Head(status.Accounts, api.MaxRows)
-
 	accepted := sumRows(counts.Accepted)
 	for i := range status.Namespaces {
-		namespace := &status.Namespaces[i]
-		namespace.Accepted, namespace.Full = accepted[stats.NamespaceKey(namespace.Namespace)], slices.Contains(s.Store.Gate().FullNamespaces(), namespace.Namespace)
+		n := &status.Namespaces[i]
+		n.Accepted = accepted[stats.NamespaceKey(n.Namespace)]
+		n.Full = slices.Contains(v.full, share.Key{Namespace: n.Namespace})
 	}
-	status.Refused = largest(counts.Webhooks, func(k stats.WebhookKey) bool { return k.Reason != "" && api.Selects(r.Namespace, k.Namespace) })
-	status.Unrouted = largest(counts.Unrouted, func(k stats.UnroutedKey) bool { return api.Selects(r.Namespace, k.Namespace) })
-	status.Quotas = slices.DeleteFunc(quotasOf(packs, counts.Calls), func(q api.Quota) bool { return !api.Selects(r.Namespace, q.Namespace) })
 	return status, nil
 }
 
@@ -128,32 +127,6 @@ func replicasOf(reports peer.Gathered[report]) []api.Replica {
 		}
 	}
 	return replicas
-}
-
-func quotasOf(packs []*pack.Pack, calls []stats.Row[stats.CallKey]) []api.Quota {
-	spending := map[stats.CallKey]float64{} // a second
-	for i, row := range calls {
-		calls[i].Key.Verdict, calls[i].Key.Cost = "", 0
-		spending[calls[i].Key] += row.Rate * float64(row.Key.Cost)
-	}
-	sums, quotas := sumRows(calls), []api.Quota{}
-	for _, p := range packs {
-		for _, name := range slices.Sorted(maps.Keys(p.Credentials)) {
-			credential := p.Credentials[name]
-			for _, class := range slices.Sorted(maps.Keys(credential.Limits)) {
-				q := api.Quota{Namespace: p.Namespace, Credential: strings.ToLower(name), EndpointClass: class, PerAccount: credential.PerAccount()}
-				key := stats.CallKey{Namespace: q.Namespace, Credential: q.Credential, EndpointClass: class}
-				q.Calls = sums[key]
-				for _, limit := range credential.Limits[class] {
-					if q.Limits = append(q.Limits, limit.String()); !q.PerAccount {
-						q.Use = max(q.Use, spending[key]*limit.Per.Seconds()/float64(limit.Calls))
-					}
-				}
-				quotas = append(quotas, q)
-			}
-		}
-	}
-	return quotas
 }
 
 func (s *Service) tail(ctx context.Context, r api.TailRequest) (*api.Tail, error) {

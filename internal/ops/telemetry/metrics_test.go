@@ -108,12 +108,14 @@ func busySluice(t *testing.T) (*testenv.Sluice, map[string]float64) {
 		`sluice_tries_total{flow="",namespace="crm",outcome="unrouted"}`:                           1,
 		`sluice_event_delay_seconds_count{flow="sync",namespace="crm"}`:                            2,
 		`sluice_calls_total{credential="api",endpoint_class="write",namespace="crm",verdict="ok"}`: 2,
-		`sluice_cluster_dead_letters{namespace="crm"}`:                                             1,
-		`sluice_cluster_backlog_events{flow="sync",namespace="crm"}`:                               0,
+		`sluice_cluster_healthy`: 1,
+		`sluice_cluster_findings{flow="",kind="dead",level="warning",namespace="crm"}`: 1,
+		`sluice_cluster_dead_letters{namespace="crm"}`:                                 1,
+		`sluice_cluster_backlog_events{flow="sync",namespace="crm"}`:                   0,
 	})
 }
 
-func TestFieldCase3_MetricsSayWhatHappenedAndWhichSecretMatched(t *testing.T) {
+func TestMetricsSayWhatHappenedAndWhichSecretMatched(t *testing.T) {
 	s, _ := busySluice(t)
 
 	s.Control(t, "pause", `{"namespace":"crm"}`)

@@ -8,12 +8,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/pipeline"
 )
-
-// statusPatience is well within Prometheus's default time for a scrape.
-const statusPatience = 5 * time.Second
 
 // A family is a metric whose values are read at each scrape.
 type family struct {
@@ -32,29 +30,53 @@ func gauge(name, help string, labels ...string) *family {
 
 // These are one process's own.
 var (
-	ready    = gauge("sluice_ready", "1 if the process can do its work, as /readyz says.")
-	accepted = counter("sluice_webhooks_accepted_total", "Webhooks accepted, by the name of the secret that signed them.", "namespace", "secret")
-	refused  = counter("sluice_webhooks_refused_total", "Webhooks refused.", "namespace", "status", "reason")
-	events   = counter("sluice_events_accepted_total", "Events in accepted webhooks and producers' messages, repeats included.", "namespace")
-	tries    = counter("sluice_tries_total", "Tries by how they ended. A coalesced run counts for each of its events.", "namespace", "flow", "outcome")
-	calls    = counter("sluice_calls_total", "Outbound calls by what their replies meant.", "namespace", "credential", "endpoint_class", "verdict")
+	ready = gauge("sluice_ready",
+		"1 if the process can do its work, as /readyz says.")
+	accepted = counter("sluice_webhooks_accepted_total",
+		"Webhooks accepted, by the name of the secret that signed them.", "namespace", "secret")
+	refused = counter("sluice_webhooks_refused_total",
+		"Webhooks refused.", "namespace", "status", "reason")
+	events = counter("sluice_events_accepted_total",
+		"Events in accepted webhooks and producers' messages, repeats included.", "namespace")
+	tries = counter("sluice_tries_total",
+		"Tries by how they ended. A coalesced run counts for each of its events.", "namespace", "flow", "outcome")
+	calls = counter("sluice_calls_total",
+		"Outbound calls by what their replies meant.", "namespace", "credential", "endpoint_class", "verdict")
 )
 
 // These are the whole cluster's, so each dispatcher reports the same.
 var (
-	statusUp    = gauge("sluice_cluster_status_up", "1 if the other sluice_cluster metrics could be read.")
-	backlog     = gauge("sluice_cluster_backlog_events", "Unfinished events, running ones included.", "namespace", "flow")
-	running     = gauge("sluice_cluster_running_runs", "Runs in flight.", "namespace", "flow")
-	oldest      = gauge("sluice_cluster_oldest_event_age_seconds", "Age of the oldest unfinished event, or 0.", "namespace", "flow")
-	paused      = gauge("sluice_cluster_paused", "1 if an operator has paused the flow.", "namespace", "flow")
-	deadLetters = gauge("sluice_cluster_dead_letters", "Dead letters that are stored now.", "namespace")
-	full        = gauge("sluice_cluster_namespace_full", "1 if the namespace has filled its share of the store, and its input is refused.", "namespace")
-	quotaUse    = gauge("sluice_cluster_quota_use_ratio", "The rate of calls, each counted at its cost, as a share of the tightest limit.", "namespace", "credential", "endpoint_class")
-	inbox       = gauge("sluice_cluster_inbox_messages", "Stored input that has not yet become events.")
-	storeBytes  = gauge("sluice_cluster_store_bytes", "Size of one replica of the store.")
-	storeMax    = gauge("sluice_cluster_store_max_bytes", "The store's budget.")
-	storeFaults = gauge("sluice_cluster_store_faults", "Streams that are nearly full or short of a replica.")
-	silent      = gauge("sluice_cluster_silent_replicas", "Processes that did not answer, so that the figures lack their part.")
+	healthy = gauge("sluice_cluster_healthy",
+		"1 if all work moves and no check fails. 0 if not, or if no verdict can be had.")
+	findings = gauge("sluice_cluster_findings",
+		"What the verdict has found.", "level", "kind", "namespace", "flow")
+	statusUp = gauge("sluice_cluster_status_up",
+		"1 if the other sluice_cluster metrics could be read.")
+	backlog = gauge("sluice_cluster_backlog_events",
+		"Unfinished events, running ones included.", "namespace", "flow")
+	running = gauge("sluice_cluster_running_runs",
+		"Runs in flight.", "namespace", "flow")
+	oldest = gauge("sluice_cluster_oldest_event_age_seconds",
+		"Age of the oldest unfinished event, or 0.", "namespace", "flow")
+	paused = gauge("sluice_cluster_paused",
+		"1 if an operator has paused the flow.", "namespace", "flow")
+	deadLetters = gauge("sluice_cluster_dead_letters",
+		"Dead letters that are stored now.", "namespace")
+	full = gauge("sluice_cluster_namespace_full",
+		"1 if the namespace has filled its share of the store, and its input is refused.", "namespace")
+	quotaUse = gauge("sluice_cluster_quota_use_ratio",
+		"The rate of calls, each counted at its cost, as a share of the tightest limit.",
+		"namespace", "credential", "endpoint_class")
+	inbox = gauge("sluice_cluster_inbox_messages",
+		"Stored input that has not yet become events.")
+	storeBytes = gauge("sluice_cluster_store_bytes",
+		"Size of one replica of the store.")
+	storeMax = gauge("sluice_cluster_store_max_bytes",
+		"The store's budget.")
+	storeFaults = gauge("sluice_cluster_store_faults",
+		"Streams that are nearly full or short of a replica.")
+	silent = gauge("sluice_cluster_silent_replicas",
+		"Processes that did not answer, so that the figures lack their part.")
 )
 
 // A scrape adds up values by series.
@@ -82,6 +104,8 @@ func (s *scrape) namespace(name string) string {
 	return stats.Other
 }
 
+var flowOutcomes = []pipeline.Outcome{pipeline.Done, pipeline.Retrying, pipeline.Waiting, pipeline.Dead}
+
 // A collector reads its sources at each scrape.
 type collector Sources
 
@@ -97,7 +121,7 @@ func (src collector) Collect(out chan<- prometheus.Metric) {
 		}
 		// Prometheus sees no increase in a series that first appears at 1.
 		for flow := range p.Flows {
-			for _, outcome := range []pipeline.Outcome{pipeline.Done, pipeline.Retrying, pipeline.Waiting, pipeline.Dead} {
+			for _, outcome := range flowOutcomes {
 				s.add(tries, 0, p.Namespace, flow, string(outcome))
 			}
 		}
@@ -105,10 +129,13 @@ func (src collector) Collect(out chan<- prometheus.Metric) {
 	s.add(ready, number(src.Ready() == nil))
 	s.addCounts(src.Stats.Snapshot(time.Now()))
 	if src.Status != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
+		ctx, cancel := context.WithTimeout(context.Background(), api.VerdictWithin)
 		defer cancel()
 		status, err := src.Status(ctx, api.StatusRequest{})
-		if s.add(statusUp, number(err == nil)); err == nil {
+		s.add(statusUp, number(err == nil))
+		s.add(healthy, number(err == nil && status.Health.Level != health.Failed))
+		if err == nil {
+			s.addFindings(status.Health.Findings)
 			s.addStatus(status)
 		}
 	}
@@ -133,7 +160,18 @@ func (s *scrape) addCounts(counts stats.Snapshot) {
 		s.add(tries, float64(row.Total), s.namespace(row.Key.Namespace), row.Key.Flow, string(row.Key.Outcome))
 	}
 	for _, row := range counts.Calls {
-		s.add(calls, float64(row.Total), s.namespace(row.Key.Namespace), row.Key.Credential, row.Key.EndpointClass, string(row.Key.Verdict))
+		k := row.Key
+		s.add(calls, float64(row.Total), s.namespace(k.Namespace), k.Credential, k.EndpointClass, string(k.Verdict))
+	}
+}
+
+func (s *scrape) addFindings(found []health.Finding) {
+	for _, f := range found {
+		// Only a pack's findings are sure to name an installed namespace, though it may be unreadable.
+		if f.Namespace != "" && f.Kind != health.KindPack {
+			f.Namespace = s.namespace(f.Namespace)
+		}
+		s.add(findings, 1, string(f.Level), string(f.Kind), f.Namespace, f.Flow)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/cli/flags"
 	"github.com/sluice/sluice/internal/ops/cli/ui"
+	"github.com/sluice/sluice/internal/ops/health"
 )
 
 // Status is `sluice status`.
@@ -32,7 +33,8 @@ Examples:
 }
 
 func (c *Status) Run(ctx context.Context, term *ui.Terminal) error {
-	status, err := flags.Ask(ctx, term, c.Operator, api.OpStatus.Call, api.StatusRequest{Namespace: c.Namespace, Account: c.Account}, showStatus)
+	request := api.StatusRequest{Namespace: c.Namespace, Account: c.Account}
+	status, err := flags.Ask(ctx, term, c.Operator, promptly(api.OpStatus), request, showStatus)
 	if err == nil && c.Namespace != "" && len(status.Namespaces) == 0 {
 		return fmt.Errorf("nothing is known of namespace %s", c.Namespace)
 	}
@@ -40,15 +42,14 @@ func (c *Status) Run(ctx context.Context, term *ui.Terminal) error {
 }
 
 func showStatus(out io.Writer, status *api.Status) {
+	showHealth(out, status.Health)
 	store := status.Store
-	fmt.Fprintf(out, "Store: %s of %s. History: %s", humanize.IBytes(store.Bytes), humanize.IBytes(uint64(store.MaxBytes)), ui.Counted(int(store.Events), "event"))
+	fmt.Fprintf(out, "\nStore: %s of %s. History: %s",
+		humanize.IBytes(store.Bytes), humanize.IBytes(uint64(store.MaxBytes)), ui.Counted(int(store.Events), "event"))
 	if store.Events > 0 {
 		fmt.Fprintf(out, " over %s", ui.Age(store.Oldest))
 	}
 	fmt.Fprintf(out, ". Inbox: %d.\n", store.Inbox)
-	for _, fault := range store.Faults {
-		ui.Row(out, "Warning: "+fault+".")
-	}
 	showWork(out, status)
 	showTrouble(out, status)
 	if len(status.Quotas) > 0 {
@@ -73,10 +74,30 @@ func showStatus(out io.Writer, status *api.Status) {
 	}
 }
 
+func showHealth(out io.Writer, verdict health.Verdict) {
+	const mostFindings = 10
+	switch verdict.Level {
+	case health.OK:
+		fmt.Fprintln(out, "Health: ok. All is well.")
+	case "": // the dispatcher is of an earlier release
+		fmt.Fprintln(out, "Health: no verdict was given.")
+	default:
+		fmt.Fprintf(out, "Health: %s.\n", verdict.Level)
+	}
+	shown, more := api.Head(verdict.Findings, mostFindings)
+	for _, finding := range shown {
+		ui.Row(out, "  "+finding.Level, finding.Detail)
+	}
+	if more+verdict.More > 0 {
+		fmt.Fprintf(out, "  and %d more; see `sluice doctor`\n", more+verdict.More)
+	}
+}
+
 func showWork(out io.Writer, status *api.Status) {
 	const mostAccounts = 10
 	work := func(name, in string, w api.Work, why string) {
-		ui.Row(out, name, in, ui.PerSecond(w.Done.Rate), ui.PerSecond(w.Failed.Rate), w.Done.Total, w.Backlog, ui.Age(w.Oldest), w.Dead, why)
+		ui.Row(out, name, in, ui.PerSecond(w.Done.Rate), ui.PerSecond(w.Failed.Rate),
+			w.Done.Total, w.Backlog, ui.Age(w.Oldest), w.Dead, why)
 	}
 	why := func(w api.Work) string {
 		if w.Paused {
@@ -124,35 +145,4 @@ func showTrouble(out io.Writer, status *api.Status) {
 	for _, r := range status.Unrouted {
 		ui.Row(out, r.Key.Namespace, r.Key.EventKind, r.Total, ui.Age(r.Last)+" ago")
 	}
-}
-
-// Doctor is `sluice doctor`.
-type Doctor struct{ flags.Operator }
-
-func (*Doctor) Help() string {
-	return `It exits with 1 if a check fails, and with 0 if there are only warnings.
-
-Examples:
-
-  sluice doctor
-  sluice doctor --nats nats://nats.internal:4222 --json`
-}
-
-func (c *Doctor) Run(ctx context.Context, term *ui.Terminal) error {
-	var diagnosis *api.Diagnosis
-	if err := c.WithClient(func(client api.Asker) (err error) {
-		diagnosis, err = api.OpDoctor.Call(ctx, client, api.DoctorRequest{})
-		return err
-	}); err != nil {
-		diagnosis = &api.Diagnosis{Checks: []api.Check{{Name: "service", Level: api.Fail, Detail: err.Error()}}}
-	}
-	err := c.Print(term, diagnosis, func(out io.Writer) {
-		for _, check := range diagnosis.Checks {
-			ui.Row(out, check.Level, check.Name, check.Detail)
-		}
-	})
-	if err == nil && !diagnosis.Healthy {
-		return ui.ErrReported
-	}
-	return err
 }

@@ -12,12 +12,13 @@ export const session = Object.assign(new EventTarget(), {
   },
 });
 
-const PATIENCE = 35_000;
+// A dispatcher gives its verdict within seconds, even if the store hangs.
+const PATIENCE = 35_000, VERDICT_PATIENCE = 8000;
 
 /** call makes one request of the control service. Empty fields are left out. */
 export async function call(operation, request = {}, signal = undefined) {
   const token = session.token();
-  const deadline = AbortSignal.timeout(PATIENCE);
+  const deadline = AbortSignal.timeout(["status", "doctor"].includes(operation) ? VERDICT_PATIENCE : PATIENCE);
   let response;
   try {
     response = await fetch(`api/${operation}`, {

@@ -1,14 +1,11 @@
 import { pause, progressOf, replayUnrouted, resume, stopJob } from "../actions.js";
-import { call, every, sleep } from "../api.js";
 import { chart } from "../chart.js";
 import { h, patch } from "../dom.js";
 import { count, duration, percent, rate, short, sum, words } from "../format.js";
 import { card, clamp, empty, href, link, nameOf, pill, table } from "../parts.js";
-import { onStatus, quotaName, samples } from "../status.js";
-import { heldUp, recent, since, verdict } from "./verdict.js";
+import { onStatus, quotaName, samples, watch } from "../status.js";
+import { found, recent, since, verdict } from "./verdict.js";
 
-// The checks cost more than a status, so they are quick to come again only while one fails.
-const RECHECK_FAILED = 2000, RECHECK_PASSED = 15_000;
 const QUOTA_TONES = ["other", "good", "warn"];
 
 export function overview(root, _, signal) {
@@ -18,16 +15,8 @@ export function overview(root, _, signal) {
   const quota = chart("Quota", { format: percent, scale: percent, top: 1, empty: "No shared limit has been used yet." });
   root.append(top, h("div.columns", throughput.element, backlog.element, quota.element), bottom);
 
-  let failedChecks = [], drawTop = () => {};
-  every(RECHECK_FAILED, signal, async () => {
-    const diagnosis = await call("doctor", {}, signal).catch(() => null); // the banner says when the service is away
-    if (diagnosis) failedChecks = diagnosis.checks.filter((check) => check.level === "failed");
-    drawTop();
-    if (diagnosis?.healthy) await sleep(RECHECK_PASSED);
-  });
+  watch(signal, (status, trouble) => patch(top, verdict(status, trouble), status && pipeline(status, samples.at(-1))));
   onStatus(signal, (status) => {
-    drawTop = () => patch(top, verdict(status, failedChecks), pipeline(status, samples.at(-1)));
-    drawTop();
     const series = (name, tone) => ({ name, tone, value: (sample) => sample[name] });
     throughput.draw(samples, [series("accepted", "info"), series("done", "good"), series("failed", "bad")]);
     backlog.draw(samples, [series("backlog", "warn"), series("running", "info")]);
@@ -55,8 +44,9 @@ function pipeline(status, now) {
 
 function stateOf(status, work) {
   if (work.paused) return pill("other", "paused");
+  if (found(status, "stuck", work)) return pill("bad", "stuck");
   if (work.failing) return pill("bad", "failing");
-  if (heldUp(status, work)) return pill("warn", "behind");
+  if (found(status, "behind", work)) return pill("warn", "behind");
   if (work.why) return pill("warn", "waiting");
   return work.done.rate > 0 || work.backlog > 0 ? pill("good", "flowing") : pill("quiet", "idle");
 }

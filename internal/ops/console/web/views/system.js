@@ -3,9 +3,7 @@ import { h, fill, patch } from "../dom.js";
 import { bytes, count, duration } from "../format.js";
 import { card, facts, failure, pill, table, time } from "../parts.js";
 import { onStatus } from "../status.js";
-import { since } from "./verdict.js";
-
-const LEVEL_TONES = { ok: "good", warning: "warn", failed: "bad" };
+import { LEVEL_TONES, since } from "./verdict.js";
 
 export function system(root, _, signal) {
   const checks = h("div"), cluster = h("div.stack");

@@ -1,51 +1,46 @@
-// The top of the overview: what in the status needs a person, worst first.
+// The top of the overview: the service's verdict, with a way to act on each finding.
 import { resume } from "../actions.js";
 import { h } from "../dom.js";
-import { count, duration, plural, rate, words } from "../format.js";
-import { link, nameOf } from "../parts.js";
+import { count, plural } from "../format.js";
+import { link } from "../parts.js";
 
 const RECENT = 60_000;
 const MOST_LISTED = 6;
 
+export const LEVEL_TONES = { ok: "good", warning: "warn", failed: "bad", unknown: "quiet" };
+
 /** since is an age by the server's clock, so that the browser's does not matter. */
 export const since = (status, time) => new Date(status.at) - new Date(time);
 export const recent = (status, counted) => since(status, counted.last) < RECENT;
-export const heldUp = (status, work) => work.backlog > 0 && since(status, work.oldest) >= RECENT;
 
-function* findings(status, failedChecks) {
-  const finding = (tone, subject, text, action) => ({ tone, subject, text, action });
-  for (const check of failedChecks) {
-    yield finding("bad", check.name + ":", check.detail, link("system", {}, "Checks"));
-  }
-  for (const n of status.namespaces) {
-    const { namespace } = n;
-    for (const flow of (n.flows ?? []).filter((f) => !f.paused && (f.failing || heldUp(status, f)))) {
-      const text = `${flow.failing ? "is failing" : "is behind"}: ${count(flow.backlog)} waiting, the oldest for ${duration(since(status, flow.oldest))}.`;
-      yield finding(flow.failing ? "bad" : "warn", nameOf(flow), [text, " ", h("span.muted", flow.why)], link("live", { namespace, flow: flow.flow }, "Watch"));
-    }
-    if (n.dead > 0) yield finding("warn", namespace, `has ${plural(n.dead, "dead letter")}.`, link("letters", { namespace }, "Review"));
-  }
-  // A request for no pack's namespace is a stranger's, and only listed further down.
-  for (const { key, rate: perSecond } of status.refused.filter((r) => r.key.namespace && recent(status, r))) {
-    yield finding(key.status >= 500 ? "bad" : "warn", key.namespace,
-      `has refused webhooks in the last minute: ${key.status} ${words(key.reason)}${perSecond ? ", " + rate(perSecond) : ""}.`,
-      link("live", { namespace: key.namespace, outcome: "refused" }, "Watch"));
-  }
-  for (const replica of status.replicas.filter((r) => r.silent)) {
-    yield finding("warn", replica.name, "does not answer, so the figures lack its part.", link("system", {}, "Replicas"));
-  }
-  for (const scope of status.pauses) {
-    yield finding("warn", nameOf(scope), "is paused.", h("button.small", { onclick: () => resume(scope) }, "Resume"));
+/** found tells whether the verdict has a finding of that kind for a flow, or for one account's part of it. */
+export const found = (status, kind, work) => status.health?.findings.some((f) => f.kind === kind
+  && f.namespace === work.namespace && f.flow === work.flow && (!work.account || f.account === work.account));
+
+function actionFor({ kind, namespace, flow, account }) {
+  switch (kind) {
+    case "stuck": case "retrying": case "behind": return link("live", { namespace, flow }, "Watch");
+    case "signature": case "refused": return link("live", { namespace, outcome: "refused" }, "Watch");
+    case "dead": return link("letters", { namespace }, "Review");
+    case "paused": return h("button.small", { onclick: () => resume({ namespace, flow, account }) }, "Resume");
+    default: return link("system", {}, "Checks");
   }
 }
 
-export function verdict(status, failedChecks) {
-  const all = [...findings(status, failedChecks)].sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
-  const headline = all.length === 0 ? "All is well" : all.length === 1 ? "1 thing needs attention" : `${count(all.length)} things need attention`;
-  return h(`section.card.verdict.${all[0]?.tone ?? "good"}`,
-    h("header", h("h1", h("span.dot"), headline),
-      h("span.muted", `${plural(status.namespaces.length, "namespace")} · ${plural(status.replicas.length, "replica")}`)),
-    h("ul",
-      all.slice(0, MOST_LISTED).map((f) => h("li", { "data-key": f.subject }, h(`span.dot.${f.tone}`), h("p.grow.clamp", h("b", f.subject), " ", f.text), f.action)),
-      all.length > MOST_LISTED && h("li.muted", `and ${count(all.length - MOST_LISTED)} more, in the tables below`)));
+const card = (tone, headline, aside, ...items) =>
+  h(`section.card.verdict.${tone}`, h("header", h("h1", h("span.dot"), headline), aside), h("ul", items));
+
+const item = (key, tone, text, action) => h("li", { "data-key": key }, h(`span.dot.${tone}`), h("p.grow", text), action);
+
+/** verdict never shows an old one: while there is trouble, it says that there is none. */
+export function verdict(status, trouble) {
+  if (trouble || !status.health) {
+    return card("bad", "No verdict", null, item("trouble", "bad", trouble?.message ?? "The dispatcher gave none."));
+  }
+  const { level, findings, more = 0 } = status.health, total = findings.length + more;
+  const headline = total === 0 ? "All is well" : total === 1 ? "1 thing needs attention" : `${count(total)} things need attention`;
+  return card(LEVEL_TONES[level], headline,
+    h("span.muted", `${plural(status.namespaces.length, "namespace")} · ${plural(status.replicas.length, "replica")}`),
+    findings.slice(0, MOST_LISTED).map((f) => item([f.kind, f.namespace, f.flow, f.account].join(), LEVEL_TONES[f.level], f.detail, actionFor(f))),
+    total > MOST_LISTED && h("li.muted", `and ${count(total - MOST_LISTED)} more`, link("system", {}, "Checks")));
 }

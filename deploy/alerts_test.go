@@ -1,0 +1,18 @@
+package deploy_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestAlertsFireOnTheVerdict(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("skipped: promtool is not on PATH")
+	}
+	for _, args := range []string{"check rules monitoring/alerts.yaml", "test rules monitoring/alerts_test.yaml"} {
+		if out, err := exec.CommandContext(t.Context(), "promtool", strings.Fields(args)...).CombinedOutput(); err != nil {
+			t.Errorf("promtool %s: %v\n%s", args, err, out)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/health"
+	"github.com/sluice/sluice/internal/ops/peer"
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/share"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams"
+)
+
+// surveyWithin leaves the answer time to reach a caller who waits [api.VerdictWithin].
+const surveyWithin = api.VerdictWithin - 2*time.Second
+
+// A survey is what a dispatcher finds out for one status or one diagnosis.
+type survey struct {
+	reports  peer.Gathered[report]
+	packs    []*pack.Pack
+	unserved []string
+	space    streams.Space
+	full     []share.Key
+	pauses   []pipeline.Pause
+	jobs     []api.Job
+	dead     map[share.Key]streams.LetterCount
+	// unseen has an error for each part that could not be found out.
+	unseen []string
+}
+
+// survey fails only if the processes cannot be asked. Any other part that it
+// cannot get is a finding, since the rest is most needed just then.
+func (s *Service) survey(ctx context.Context) (*survey, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyWithin)
+	defer cancel()
+	v := &survey{packs: s.Packs.Packs()}
+	for _, namespace := range s.Store.Gate().FullNamespaces() {
+		v.full = append(v.full, share.Key{Namespace: namespace})
+	}
+	var p parts
+	get(ctx, &p, "measure the store", &v.space, s.Store.Space)
+	get(ctx, &p, "read the pauses", &v.pauses, s.Store.Pauses().List)
+	get(ctx, &p, "list the jobs", &v.jobs, s.Jobs)
+	get(ctx, &p, "count the dead letters", &v.dead, s.Letters.Tally)
+	get(ctx, &p, "see who serves the flows", &v.unserved, func(ctx context.Context) ([]string, error) {
+		return unserved(ctx, s.Store.Conn(), flowSubjects(v.packs))
+	})
+	reports, err := askReport.Gather(ctx, s.Peers, peer.Nothing{})
+	v.reports, v.unseen = reports, p.wait()
+	if err != nil {
+		return nil, fmt.Errorf("cannot ask the processes, so there is no verdict: %w", err)
+	}
+	return v, nil
+}
+
+// parts are the reads of a survey, which run side by side.
+type parts struct {
+	reading sync.WaitGroup
+	mu      sync.Mutex
+	failed  []string
+}
+
+// get sets value to what read returns. job completes "cannot …".
+func get[T any](ctx context.Context, p *parts, job string, value *T, read func(context.Context) (T, error)) {
+	p.reading.Go(func() {
+		got, err := read(ctx)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		*value = got
+		if err != nil {
+			p.failed = append(p.failed, fmt.Sprintf("cannot %s: %v", job, err))
+		}
+	})
+}
+
+// wait returns the failures, once all reads have ended.
+func (p *parts) wait() []string {
+	p.reading.Wait()
+	slices.Sort(p.failed)
+	return p.failed
+}
+
+// facts returns what health is judged by.
+func (s *Service) facts(v *survey) *health.Facts {
+	nc, layout := s.Store.Conn(), s.Store.Layout()
+	facts := &health.Facts{
+		Silent: v.reports.Silent, Unheld: layout.Partitions, Still: s.heads.Still(),
+		Packs: len(v.packs), Flows: len(flowSubjects(v.packs)), Unserved: v.unserved,
+		Pauses: v.pauses, Dead: map[string]int{}, Unseen: v.unseen,
+		Store: health.Store{
+			Bytes: v.space.Bytes, MaxBytes: uint64(v.space.MaxBytes), Faults: v.space.Faults, Full: v.full,
+		},
+		Server: health.Server{
+			Version: nc.ConnectedServerVersion(), Clustered: nc.ConnectedClusterName() != "", Copies: layout.Replicas,
+		},
+	}
+	for _, r := range v.reports.Answers {
+		facts.Processes = append(facts.Processes, r.process())
+	}
+	for _, member := range v.reports.Roster {
+		if member.Role == api.RoleDispatch && !slices.Contains(v.reports.Silent, member.Name) {
+			facts.Unheld -= len(member.Units)
+		}
+	}
+	for key, count := range v.dead {
+		facts.Dead[key.Namespace] += count.Letters
+	}
+	return facts
+}
