@@ -61,14 +61,16 @@ envelope:
 credentials:
   # nothing but a comment
 reads: {deal: null, contact: {maxIds: 10}}`)
+	basePath, baseRules := base.Reads["contact"].HTTP.Path, len(base.Envelope.Rules)
+	timestamp, contact, rules := p.Signature.Timestamp, p.Reads["contact"], p.Envelope.Rules
 	for what, holds := range map[string]bool{
 		"a list replaces":               slices.Equal(p.SecretNames(), []string{"NEW", "OLD"}),
-		"a map merges":                  p.Signature.Timestamp.Format == pack.Milliseconds && p.Signature.Timestamp.Tolerance != nil,
-		"a deep map merges":             p.Reads["contact"].MaxIDs == 10 && p.Reads["contact"].HTTP.Path == base.Reads["contact"].HTTP.Path,
+		"a map merges":                  timestamp.Format == pack.Milliseconds && timestamp.Tolerance != nil,
+		"a deep map merges":             contact.MaxIDs == 10 && contact.HTTP.Path == basePath,
 		"a selector replaces":           p.Envelope.EventKind.First == nil,
 		"null removes":                  p.Envelope.Account.IsZero() && len(p.Reads) == len(base.Reads)-1,
 		"a key with no value is silent": len(p.Credentials) == 1,
-		"own rules come first":          p.Envelope.Rules[0].Match[0] == "ticket.*" && len(p.Envelope.Rules) == len(base.Envelope.Rules)+1,
+		"own rules come first":          rules[0].Match[0] == "ticket.*" && len(rules) == baseRules+1,
 	} {
 		if !holds {
 			t.Errorf("not so: %s", what)
@@ -81,7 +83,8 @@ reads: {deal: null, contact: {maxIds: 10}}`)
 }
 
 func TestTheSchemasAcceptTheCatalog(t *testing.T) {
-	packSchema, suiteSchema := compileSchema(t, yamldoc.Schema[pack.Pack]()), compileSchema(t, yamldoc.Schema[packtest.Suite]())
+	packSchema, suiteSchema := compileSchema(t, yamldoc.Schema[pack.Pack]()), compileSchema(t,
+		yamldoc.Schema[packtest.Suite]())
 	validate := func(schema *jsonschema.Schema, source []byte) error {
 		var document any
 		return errors.Join(yaml.Unmarshal(source, &document), schema.Validate(document))
@@ -93,7 +96,9 @@ func TestTheSchemasAcceptTheCatalog(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	for _, wrong := range []string{"signature: {secrte: S}", "routes: [{retry: {attempts: many}}]", "flows: {f: {steps: [{htp: {}}]}}"} {
+	for _, wrong := range []string{
+		"signature: {secrte: S}", "routes: [{retry: {attempts: many}}]", "flows: {f: {steps: [{htp: {}}]}}",
+	} {
 		if validate(packSchema, []byte(wrong)) == nil {
 			t.Errorf("the schema accepts %s", wrong)
 		}
@@ -106,7 +111,8 @@ func compileSchema(t *testing.T, schema map[string]any) *jsonschema.Schema {
 	encoded, err := json.Marshal(schema)
 	compiler := jsonschema.NewCompiler()
 	err = errors.Join(err, json.Unmarshal(encoded, &plain))
-	if err = errors.Join(err, compiler.AddResource("schema.json", plain)); err != nil {
+	err = errors.Join(err, compiler.AddResource("schema.json", plain))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return compiler.MustCompile("schema.json")
@@ -122,7 +128,8 @@ func vendorIn(source string) string {
 		case "standard-webhooks": // a specification, by which flows can sign
 			named = false
 		case "meta", "linear", "square", "slack", "zoom": // also plain words, so they count only as names
-			named = named && regexp.MustCompile(`\b`+strings.ToUpper(name[:1])+name[1:]+`\b|"`+name+`"`).MatchString(source)
+			named = named && regexp.MustCompile(
+				`\b`+strings.ToUpper(name[:1])+name[1:]+`\b|"`+name+`"`).MatchString(source)
 		}
 		if named {
 			return name
@@ -137,10 +144,12 @@ func TestNoVendorIsNamedInEngineSource(t *testing.T) {
 	}
 	scanned := 0
 	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && slices.Contains([]string{"../packs", "../examples", "../docs", "../.git"}, filepath.ToSlash(path)) {
+		if err != nil || entry.IsDir() && slices.Contains([]string{"../packs", "../examples", "../docs", "../.git"},
+			filepath.ToSlash(path)) {
 			return cmp.Or(err, fs.SkipDir)
 		}
-		if !slices.Contains([]string{".go", ".tmpl", ".html", ".js"}, filepath.Ext(path)) || strings.HasSuffix(path, "_test.go") {
+		if !slices.Contains([]string{".go", ".tmpl", ".html", ".js"},
+			filepath.Ext(path)) || strings.HasSuffix(path, "_test.go") {
 			return nil
 		}
 		scanned++

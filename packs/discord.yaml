@@ -28,6 +28,9 @@ envelope:
     - {match: "*_MESSAGE_DELETE", objectKind: message, sourceId: .event.data.id, deletion: true}
     - {match: "*_MESSAGE_*", objectKind: message, sourceId: .event.data.id}
     - {match: interaction, objectKind: interaction, sourceId: .id}
-    - {match: "*", when: payload.event.data.id != null, objectKind: {from: .event.type, pattern: "^(.+?)(?:_[A-Z]+)?$", lower: true}, sourceId: .event.data.id}
+    - match: "*"
+      when: payload.event.data.id != null
+      objectKind: {from: .event.type, pattern: "^(.+?)(?:_[A-Z]+)?$", lower: true}
+      sourceId: .event.data.id
     - {match: "*", when: payload.event.data.user.id != null, objectKind: user, sourceId: .event.data.user.id}
     - {match: "*", objectKind: application, sourceId: .application_id}

@@ -97,7 +97,9 @@ cases:
     events: [{sourceId: "42:tea", deletion: true}]
 
   - name: a deleted issue is gone
-    request: {headers: {X-GitHub-Event: issues}, json: {action: deleted, issue: {id: 7001, number: 12}, repository: {id: 42}}}
+    request:
+      headers: {X-GitHub-Event: issues}
+      json: {action: deleted, issue: {id: 7001, number: 12}, repository: {id: 42}}
     events: [{deletion: true, record: {}, outcome: deleted}]
     calls: [{reply: {status: 410}}]
 

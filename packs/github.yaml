@@ -69,7 +69,9 @@ credentials:
       - when: (status == 403 || status == 429) && headers["x-ratelimit-remaining"] == "0"
         then: throttled
         wait: ['{!headers["x-ratelimit-reset"]}', 1m]
-      - when: status == 429 || status == 403 && (headers["retry-after"] != null || (body.message ?? "") contains "rate limit")
+      - when: >-
+          status == 429
+          || status == 403 && (headers["retry-after"] != null || (body.message ?? "") contains "rate limit")
         then: throttled
         wait: 1m
 

@@ -17,7 +17,9 @@ signature:
       timestamp: {from: "header:webhook-timestamp"}
 
 envelope:
-  eventKind: [&kind {first: [.object_kind, .event_name, "header:X-Gitlab-Event"]}, {first: [.object_attributes.action, .action]}]
+  eventKind:
+    - &kind {first: [.object_kind, .event_name, "header:X-Gitlab-Event"]}
+    - first: [.object_attributes.action, .action]
   # Not X-Gitlab-Event-UUID, which chained events share.
   eventId: {first: ["header:webhook-id", "header:Idempotency-Key"]}
   rules:

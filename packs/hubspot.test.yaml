@@ -23,7 +23,11 @@ cases:
       json:
         - {subscriptionType: object.creation, objectTypeId: 0-2, objectId: 1}
         - {subscriptionType: object.deletion, objectTypeId: 2-555, objectId: 2}
-        - {subscriptionType: object.associationChange, fromObjectTypeId: 0-3, fromObjectId: 3, toObjectTypeId: 0-1, toObjectId: 4}
+        - subscriptionType: object.associationChange
+          fromObjectTypeId: 0-3
+          fromObjectId: 3
+          toObjectTypeId: 0-1
+          toObjectId: 4
         - {eventType: gadget.restore, objectId: 5}
     events:
       - {objectKind: company, sourceId: 1, deletion: false}

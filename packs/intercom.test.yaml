@@ -1,7 +1,11 @@
 cases:
   - name: a reply is about its conversation
     request:
-      json: {id: "notif_{!unique}", app_id: a1, topic: conversation.user.replied, data: {item: {type: conversation, id: "15"}}}
+      json:
+        id: "notif_{!unique}"
+        app_id: a1
+        topic: conversation.user.replied
+        data: {item: {type: conversation, id: "15"}}
     events: [{eventKind: conversation.user.replied, eventId: notif_1, account: a1, objectKind: conversation, sourceId: 15}]
 
   - name: losing a tag does not delete the contact

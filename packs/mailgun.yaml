@@ -15,6 +15,9 @@ envelope:
   eventKind: .event
   eventId: {all: [.id, .timestamp]}
   rules:
-    - {match: "*", when: 'payload.message.headers["message-id"] != null', objectKind: message, sourceId: .message.headers.message-id}
+    - match: "*"
+      when: 'payload.message.headers["message-id"] != null'
+      objectKind: message
+      sourceId: .message.headers.message-id
     - {match: "*", when: payload.recipient != null, objectKind: recipient, sourceId: .recipient}
     - {match: "*", objectKind: event, sourceId: .id}

@@ -34,7 +34,9 @@ cases:
 
   - name: a change has no id, so none is dropped as a repeat
     request:
-      json: {object: page, entry: [{id: "10", changes: [{field: feed}, {field: name}]}, {id: "11", changed_fields: [email]}]}
+      json:
+        object: page
+        entry: [{id: "10", changes: [{field: feed}, {field: name}]}, {id: "11", changed_fields: [email]}]
     events:
       - {eventKind: page.feed, eventId: "", objectKind: page, sourceId: 10}
       - {eventKind: page.name}

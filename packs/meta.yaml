@@ -24,7 +24,10 @@ envelope:
   eventKind:
     - $.object
     # A Messenger item has no field: its kind is the key beside sender, recipient and timestamp.
-    - first: [.field, ^.field, '{!payload.sender == null ? null : find(keys(payload), !(# in ["sender", "recipient", "timestamp"]))}']
+    - first:
+        - .field
+        - ^.field
+        - '{!payload.sender == null ? null : find(keys(payload), !(# in ["sender", "recipient", "timestamp"]))}'
     - .status
   # Only messaging has anything that tells a repeat from a second change.
   eventId:

@@ -14,5 +14,8 @@ envelope:
   eventKind: .event_type
   eventId: .event_id
   rules:
-    - {match: "*.deleted", objectKind: &entity {from: .event_type, pattern: "^[^.]+"}, sourceId: .data.id, deletion: true}
+    - match: "*.deleted"
+      objectKind: &entity {from: .event_type, pattern: "^[^.]+"}
+      sourceId: .data.id
+      deletion: true
     - {match: "*", objectKind: *entity, sourceId: {first: [.data.id, .event_id]}}

@@ -1,7 +1,10 @@
 cases:
   - name: an order keeps every digit of its id
     request:
-      headers: {X-Shopify-Topic: orders/create, X-Shopify-Shop-Domain: tea.myshopify.com, X-Shopify-Webhook-Id: "event-{!unique}"}
+      headers:
+        X-Shopify-Topic: orders/create
+        X-Shopify-Shop-Domain: tea.myshopify.com
+        X-Shopify-Webhook-Id: "event-{!unique}"
       json: {id: 9007199254740993, name: "#1001", total_price: "19.10"}
     events: [{eventKind: orders/create, eventId: event-1, account: tea.myshopify.com, objectKind: order, sourceId: 9007199254740993}]
 
@@ -67,7 +70,11 @@ cases:
 
   - name: an Events delivery is about the object of its topic
     request:
-      headers: {Shopify-Topic: Product, Shopify-Action: update, Shopify-Shop-Domain: tea.myshopify.com, Shopify-Webhook-Id: w2}
+      headers:
+        Shopify-Topic: Product
+        Shopify-Action: update
+        Shopify-Shop-Domain: tea.myshopify.com
+        Shopify-Webhook-Id: w2
       json:
         topic: Product
         query_variables: {variantsId: "gid://shopify/ProductVariant/3", productId: "gid://shopify/Product/8"}
@@ -81,7 +88,9 @@ cases:
     calls: [{json: {variables: {ids: ["gid://shopify/Customer/6"]}}, reply: {json: {data: {nodes: [null]}}}}]
 
   - name: an Events delivery that names no object is about the shop
-    request: {headers: {Shopify-Topic: Product, Shopify-Action: delete, Shopify-Shop-Domain: tea.myshopify.com}, json: {}}
+    request:
+      headers: {Shopify-Topic: Product, Shopify-Action: delete, Shopify-Shop-Domain: tea.myshopify.com}
+      json: {}
     events: [{objectKind: shop, deletion: false}]
 
   - name: a deletion holds after the app is uninstalled

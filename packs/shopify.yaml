@@ -120,7 +120,9 @@ reads:
     http:
       path: &graphql /admin/api/${SHOPIFY_API_VERSION}/graphql.json
       json:
-        query: "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Product { title handle status vendor productType tags updatedAt } } }"
+        query: >-
+          query($ids: [ID!]!) { nodes(ids: $ids) { id
+          ... on Product { title handle status vendor productType tags updatedAt } } }
         variables: &ids {ids: "{!ids}"}
   order:
     <<: *read
@@ -128,7 +130,9 @@ reads:
     http:
       path: *graphql
       json:
-        query: "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Order { name displayFinancialStatus displayFulfillmentStatus cancelledAt tags updatedAt } } }"
+        query: >-
+          query($ids: [ID!]!) { nodes(ids: $ids) { id
+          ... on Order { name displayFinancialStatus displayFulfillmentStatus cancelledAt tags updatedAt } } }
         variables: *ids
   customer:
     <<: *read
@@ -136,7 +140,9 @@ reads:
     http:
       path: *graphql
       json:
-        query: "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Customer { firstName lastName state tags updatedAt } } }"
+        query: >-
+          query($ids: [ID!]!) { nodes(ids: $ids) { id
+          ... on Customer { firstName lastName state tags updatedAt } } }
         variables: *ids
   collection:
     <<: *read

@@ -65,38 +65,72 @@ func vectors() []vector {
 	const decodedURL = "https://hooks.example.com/hooks/t?a=b:c%20d"
 
 	return []vector{
-		{"hubspot", key, url, body, []string{"X-HubSpot-Signature-v3: " + b64(mac("POST"+decodedURL+body+milli)), "X-HubSpot-Request-Timestamp: " + milli}, true},
+		{
+			"hubspot", key, url, body,
+			[]string{
+				"X-HubSpot-Signature-v3: " + b64(mac("POST"+decodedURL+body+milli)),
+				"X-HubSpot-Request-Timestamp: " + milli,
+			},
+			true,
+		},
 		{"hubspot-v1", key, url, body, []string{"X-HubSpot-Signature: " + hx(digest(key+body))}, false},
 		{"hubspot-v2", key, url, body, []string{"X-HubSpot-Signature: " + hx(digest(key+"POST"+url+body))}, false},
-		{"stripe", key, url, body, []string{"Stripe-Signature: t=" + seconds + ",v1=00,v1=" + hx(mac(seconds+"."+body)) + ",v0=00"}, true},
+		{
+			"stripe", key, url, body,
+			[]string{"Stripe-Signature: t=" + seconds + ",v1=00,v1=" + hx(mac(seconds+"."+body)) + ",v0=00"}, true,
+		},
 		{"github", key, url, body, []string{"X-Hub-Signature-256: sha256=" + hx(mac(body))}, false},
 		{"shopify", key, url, body, []string{"X-Shopify-Hmac-Sha256: " + b64(mac(body))}, false},
 		{"shopify", key, url, body, []string{"shopify-hmac-sha256: " + b64(mac(body))}, false},
-		{"slack", key, url, body, []string{"X-Slack-Signature: v0=" + hx(mac("v0:"+seconds+":"+body)), "X-Slack-Request-Timestamp: " + seconds}, true},
+		{
+			"slack", key, url, body,
+			[]string{
+				"X-Slack-Signature: v0=" + hx(mac("v0:"+seconds+":"+body)), "X-Slack-Request-Timestamp: " + seconds,
+			},
+			true,
+		},
 		{"standard-webhooks", key, url, body, standard("webhook", v1), true},
 		{"standard-webhooks", "whpk_" + b64(edPublic), url, body, standard("webhook", v1a), true},
 		{"svix", key, url, body, standard("svix", v1), true},
 		{"svix", "whpk_" + b64(edPublic), url, body, standard("svix", v1a), true},
-		{"twilio", key, url, "b=cold&B=%2B1&a=2", []string{"X-Twilio-Signature: " + b64(mac1(url+"B+1a2bcold"))}, false},
+		{
+			"twilio", key, url, "b=cold&B=%2B1&a=2", []string{"X-Twilio-Signature: " + b64(mac1(url+"B+1a2bcold"))},
+			false,
+		},
 		{"twilio", key, withDigest, body, []string{"X-Twilio-Signature: " + b64(mac1(withDigest))}, false},
 		{"sendgrid", b64(ecPublic), url, body, []string{
-			"X-Twilio-Email-Event-Webhook-Signature: " + b64(ecSignature), "X-Twilio-Email-Event-Webhook-Timestamp: " + seconds,
+			"X-Twilio-Email-Event-Webhook-Signature: " + b64(ecSignature),
+			"X-Twilio-Email-Event-Webhook-Timestamp: " + seconds,
 		}, false},
 		{"discord", hx(edPublic), url, body, []string{
-			"X-Signature-Ed25519: " + hx(ed25519.Sign(edPrivate, []byte(seconds+body))), "X-Signature-Timestamp: " + seconds,
+			"X-Signature-Ed25519: " + hx(
+				ed25519.Sign(edPrivate, []byte(seconds+body))), "X-Signature-Timestamp: " + seconds,
 		}, false},
-		{"zoom", key, url, body, []string{"x-zm-signature: v0=" + hx(mac("v0:"+seconds+":"+body)), "x-zm-request-timestamp: " + seconds}, false},
+		{
+			"zoom", key, url, body,
+			[]string{"x-zm-signature: v0=" + hx(mac("v0:"+seconds+":"+body)), "x-zm-request-timestamp: " + seconds},
+			false,
+		},
 		{"meta", key, url, body, []string{"X-Hub-Signature-256: sha256=" + hx(mac(body))}, false},
 		{"xero", key, url, body, []string{"x-xero-signature: " + b64(mac(body))}, false},
 		{"intuit", key, url, body, []string{"intuit-signature: " + b64(mac(body))}, false},
 		{"zendesk", key, url, body, []string{
-			"X-Zendesk-Webhook-Signature: " + b64(mac("2027-01-15T08:00:00Z"+body)), "X-Zendesk-Webhook-Signature-Timestamp: 2027-01-15T08:00:00Z",
+			"X-Zendesk-Webhook-Signature: " + b64(
+				mac("2027-01-15T08:00:00Z"+body)), "X-Zendesk-Webhook-Signature-Timestamp: 2027-01-15T08:00:00Z",
 		}, false},
 		{"linear", key, url, body, []string{"Linear-Signature: " + hx(mac(body))}, true},
-		{"paddle", key, url, body, []string{"Paddle-Signature: ts=" + seconds + ";h1=00;h1=" + hx(mac(seconds+":"+body))}, true},
+		{
+			"paddle", key, url, body,
+			[]string{"Paddle-Signature: ts=" + seconds + ";h1=00;h1=" + hx(mac(seconds+":"+body))}, true,
+		},
 		{"square", key, url, body, []string{"x-square-hmacsha256-signature: " + b64(mac(url+body))}, false},
 		{"intercom", key, url, body, []string{"X-Hub-Signature: sha1=" + hx(mac1(body))}, false},
-		{"mailgun", key, url, fmt.Sprintf(`{"signature":{"timestamp":%q,"token":"cold","signature":%q}}`, seconds, hx(mac(seconds+"cold"))), nil, true},
+		{
+			"mailgun", key, url,
+			fmt.Sprintf(`{"signature":{"timestamp":%q,"token":"cold","signature":%q}}`,
+				seconds, hx(mac(seconds+"cold"))),
+			nil, true,
+		},
 		{"gitlab", "cold", url, body, []string{"X-Gitlab-Token: cold"}, false},
 		{"gitlab", key, url, body, standard("webhook", v1), true},
 	}
@@ -112,7 +146,9 @@ func (v vector) request(word string) mapping.Request {
 		}
 		header.Set(name, value)
 	}
-	return mapping.Request{Method: http.MethodPost, URL: v.url, Header: header, Body: []byte(strings.ReplaceAll(v.body, "cold", word))}
+	return mapping.Request{
+		Method: http.MethodPost, URL: v.url, Header: header, Body: []byte(strings.ReplaceAll(v.body, "cold", word)),
+	}
 }
 
 func TestRetryThatKeepsItsFirstSignatureIsAccepted(t *testing.T) {

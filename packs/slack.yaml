@@ -20,9 +20,17 @@ envelope:
   eventId: {first: [.event_id, .trigger_id]}
   account: &team {first: [.team_id, .team.id, .enterprise_id, .enterprise.id]}
   rules:
-    - {match: message.message_deleted, objectKind: message, sourceId: [.event.channel, .event.deleted_ts], deletion: true}
-    - {match: [message, "message.*", app_mention], objectKind: message, sourceId: [.event.channel, {first: [.event.message.ts, .event.ts]}]}
-    - {match: "reaction_*", when: payload.event.item.ts != null, objectKind: message, sourceId: [.event.item.channel, .event.item.ts]}
+    - match: message.message_deleted
+      objectKind: message
+      sourceId: [.event.channel, .event.deleted_ts]
+      deletion: true
+    - match: [message, "message.*", app_mention]
+      objectKind: message
+      sourceId: [.event.channel, {first: [.event.message.ts, .event.ts]}]
+    - match: "reaction_*"
+      when: payload.event.item.ts != null
+      objectKind: message
+      sourceId: [.event.item.channel, .event.item.ts]
     - {match: file_deleted, objectKind: file, sourceId: .event.file_id, deletion: true}
     - {match: "file_*", objectKind: file, sourceId: {first: [.event.file_id, .event.file.id]}}
     - {match: [channel_deleted, group_deleted], objectKind: channel, sourceId: .event.channel, deletion: true}

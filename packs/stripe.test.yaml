@@ -17,7 +17,8 @@ cases:
     events: [{objectKind: subscription, sourceId: sub_1, deletion: false}]
 
   - name: a thin event names its object
-    request: {json: {id: evt_4, object: v2.core.event, type: v2.core.account.updated, related_object: {id: acct_9, type: v2.core.account}}}
+    request:
+      json: {id: evt_4, object: v2.core.event, type: v2.core.account.updated, related_object: {id: acct_9, type: v2.core.account}}
     events: [{objectKind: v2.core.account, sourceId: acct_9}]
 
   - name: an event with no object stands for itself
@@ -58,7 +59,8 @@ cases:
         reply: &stub {json: {id: cus_1, object: customer, deleted: true}}
 
   - name: a thin cancellation is no deletion
-    request: {json: {id: evt_9, type: v1.customer.subscription.deleted, related_object: {id: sub_1, type: subscription}}}
+    request:
+      json: {id: evt_9, type: v1.customer.subscription.deleted, related_object: {id: sub_1, type: subscription}}
     events: [{objectKind: subscription, sourceId: sub_1, deletion: false}]
 
   - name: a late update finds the stub of a deleted customer
@@ -86,7 +88,8 @@ cases:
       json:
         - {type: customer.source.created, data: {object: {id: card_1, object: card, customer: cus_1}}}
         - {type: account.external_account.created, data: {object: {id: ba_1, object: bank_account, account: acct_7}}}
-        - {type: v1.customer.source.created, related_object: {id: card_1, type: card, url: /v1/customers/cus_1/sources/card_1}}
+        - type: v1.customer.source.created
+          related_object: {id: card_1, type: card, url: /v1/customers/cus_1/sources/card_1}
         - {type: customer.tax_id.created, data: {object: {id: txi_1, object: tax_id, customer: cus_1}}}
         - {type: capability.updated, data: {object: {id: transfers, object: capability, account: acct_7}}}
         - {type: application_fee.refund.updated, data: {object: {id: fr_1, object: fee_refund, fee: fee_1}}}
@@ -104,6 +107,8 @@ cases:
       - {url: "https://api.stripe.com/v1/accounts/acct_7/capabilities/transfers", reply: *found}
       - {url: "https://api.stripe.com/v1/application_fees/fee_1/refunds/fr_1", reply: *found}
       - {url: "https://api.stripe.com/v1/issuing/cards/ic_1", reply: *found}
-      - {url: "https://api.stripe.com/v2/core/accounts/acct_9", headers: {Stripe-Version: 2026-07-29.dahlia}, reply: *found}
+      - url: "https://api.stripe.com/v2/core/accounts/acct_9"
+        headers: {Stripe-Version: 2026-07-29.dahlia}
+        reply: *found
       - {url: "https://api.stripe.com/v2/core/accounts/acct_9/persons/person_1", reply: *found}
       - {url: "https://api.stripe.com/v2/core/events/evt_13", reply: *found}

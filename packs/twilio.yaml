@@ -39,4 +39,6 @@ envelope:
     - {match: "*", when: payload.CallSid != null, objectKind: call, sourceId: .CallSid}
     - match: "*"
       objectKind: resource
-      sourceId: {first: [.ConversationSid, .ConferenceSid, .ResourceSid, .Sid, .id, .AccountSid, "header:I-Twilio-Idempotency-Token"]}
+      sourceId:
+        first: [.ConversationSid, .ConferenceSid, .ResourceSid, .Sid, .id, .AccountSid,
+                "header:I-Twilio-Idempotency-Token"]

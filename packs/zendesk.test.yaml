@@ -1,7 +1,11 @@
 cases:
   - name: a ticket is created
     request:
-      json: {id: "event-{!unique}", type: "zen:event-type:ticket.created", account_id: 5, detail: {id: "61", subject: The kettle is cold}}
+      json:
+        id: "event-{!unique}"
+        type: "zen:event-type:ticket.created"
+        account_id: 5
+        detail: {id: "61", subject: The kettle is cold}
     events: [{eventKind: "zen:event-type:ticket.created", account: 5, objectKind: ticket, sourceId: 61}]
 
   - name: the id in a trigger's body is not the event's

@@ -7,7 +7,8 @@ signature:
   from: header:X-Zendesk-Webhook-Signature
   encoding: base64
   signed: "{!timestamp}{!body}"
-  timestamp: {from: "header:X-Zendesk-Webhook-Signature-Timestamp", format: rfc3339, tolerance: 0} # Zendesk states no window
+  # Zendesk states no window.
+  timestamp: {from: "header:X-Zendesk-Webhook-Signature-Timestamp", format: rfc3339, tolerance: 0}
 
 envelope:
   eventKind: {first: [&event-type {from: .type, pattern: "^zen:event-type:.+"}, trigger]}

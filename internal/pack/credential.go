@@ -185,7 +185,9 @@ func (o *OAuth2) check(c checker, cr Credential) {
 	if o.ClientID == "" {
 		c.at("clientId").failf("is required")
 	}
-	checkOptionalSecrets(c, map[string]string{"clientId": o.ClientID, "clientSecret": o.ClientSecret, "refreshToken": o.RefreshToken})
+	checkOptionalSecrets(c, map[string]string{
+		"clientId": o.ClientID, "clientSecret": o.ClientSecret, "refreshToken": o.RefreshToken,
+	})
 	if o.ClientSecret == "" && o.RefreshToken == "" {
 		c.at("clientSecret").failf("is required without a refreshToken")
 	}

@@ -51,9 +51,10 @@ func checkRoutes(c checker, routes []Route) {
 		route.check(c.at(i), ownedBy)
 		// A pattern that matches another pattern's text matches all that it does.
 		covers := slices.DeleteFunc(earlier.Matching(route.Match), func(j int) bool { return routes[j].When != "" })
-		if earlier.Add(route.Match); len(covers) > 0 && route.Match != "" {
-			c.at(i, "match").failf("is never reached, since routes[%d] (%q) takes all its events; move it up, or add its flow under that route's also",
-				covers[0], routes[covers[0]].Match)
+		earlier.Add(route.Match)
+		if len(covers) > 0 && route.Match != "" {
+			c.at(i, "match").failf("is never reached, since routes[%d] (%q) takes all its events; "+
+				"move it up, or add its flow under that route's also", covers[0], routes[covers[0]].Match)
 		}
 	}
 }
@@ -71,8 +72,9 @@ func (r Route) check(c checker, ownedBy map[string]int) {
 			c.at("also", i, "flow").failf("this route already feeds %q", also.Flow)
 		} else if owner, ok := ownedBy[also.Flow]; ok && also.Flow != "" {
 			// Routes' own flows share one order, and each further flow has another.
-			c.at("also", i, "flow").failf("%q is also the flow of routes[%d], so an object's events could reach it out of order; "+
-				"put it under flow in every route or under also in every route, or give one of them a copy with another name", also.Flow, owner)
+			c.at("also", i, "flow").failf("%q is also the flow of routes[%d], "+
+				"so an object's events could reach it out of order; put it under flow in every route "+
+				"or under also in every route, or give one of them a copy with another name", also.Flow, owner)
 		}
 		fed[also.Flow] = true
 	}

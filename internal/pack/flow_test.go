@@ -17,24 +17,28 @@ databases: {main: {postgres: DATABASE_URL}}
 flows:
   f: `
 
-func TestFlowMistakes(t *testing.T) {
+func TestMistakesInFlowsNameTheirCause(t *testing.T) {
 	for flow, want := range map[string]string{
 		`{}`: "is required, unless the flow says external",
-		`{external: true, steps: [{stop: true}]}`:                                  "an external flow has no steps",
-		`{external: true, record: always}`:                                         "want required, optional or none",
-		`{record: none, steps: [{log: "{!record.id}"}]}`:                           "a formula mentions record",
-		`{steps: [{name: a}]}`:                                                     "a step needs one of",
-		`{steps: [{log: a, stop: true}]}`:                                          "put log and stop in steps of their own",
-		`{steps: [{log: "{!later}"}, {name: later, log: a}]}`:                      "unknown name later",
-		`{steps: [{log: "{!item}"}]}`:                                              "unknown name item",
-		`{steps: [{each: item, log: a}]}`:                                          "unknown name item",
-		`{steps: [{name: a, log: a}, {name: a, log: b}]}`:                          "already in use",
-		`{steps: [{name: a, log: a}, {set: {a: 1}}]}`:                              "already the name of a step",
-		`{steps: [{name: payload, log: a}]}`:                                       "already has a meaning",
-		`{steps: [{set: {in: 1}}]}`:                                                "already has a meaning",
-		`{steps: [{name: send mail, log: a}]}`:                                     "use letters, digits and _",
-		`{steps: [{each: payloads, set: {a: 1}}]}`:                                 "use map()",
-		`{steps: [{http: {url: "https://{!payload.host}/a"}}]}`:                    "cannot decide the scheme, host or port",
+		`{external: true, steps: [{stop: true}]}`:        "an external flow has no steps",
+		`{external: true, record: always}`:               "want required, optional or none",
+		`{record: none, steps: [{log: "{!record.id}"}]}`: "a formula mentions record",
+		`{steps: [{name: a}]}`:                           "a step needs one of",
+
+		`{steps: [{log: a, stop: true}]}`: "put log and stop in steps of their own",
+
+		`{steps: [{log: "{!later}"}, {name: later, log: a}]}`: "unknown name later",
+		`{steps: [{log: "{!item}"}]}`:                         "unknown name item",
+		`{steps: [{each: item, log: a}]}`:                     "unknown name item",
+		`{steps: [{name: a, log: a}, {name: a, log: b}]}`:     "already in use",
+		`{steps: [{name: a, log: a}, {set: {a: 1}}]}`:         "already the name of a step",
+		`{steps: [{name: payload, log: a}]}`:                  "already has a meaning",
+		`{steps: [{set: {in: 1}}]}`:                           "already has a meaning",
+		`{steps: [{name: send mail, log: a}]}`:                "use letters, digits and _",
+		`{steps: [{each: payloads, set: {a: 1}}]}`:            "use map()",
+
+		`{steps: [{http: {url: "https://{!payload.host}/a"}}]}`: "cannot decide the scheme, host or port",
+
 		`{steps: [{publish: {subject: "{!payload.s}.a", json: 1}}]}`:               "a fixed first token",
 		`{steps: [{publish: {subject: "$JS.API.INFO", json: 1}}]}`:                 "a fixed first token",
 		`{steps: [{publish: {subject: "a.*", json: 1}}]}`:                          "no space, * or >",
@@ -48,7 +52,8 @@ func TestFlowMistakes(t *testing.T) {
 		`{steps: [{sql: {query: "select $1"}}]}`:                                   "write a parameter as a formula",
 		`{steps: [{sql: {query: select 1, transaction: [select 1]}}]}`:             "either query or transaction",
 	} {
-		if _, err := pack.Parse("p.yaml", []byte(flowPreamble+flow)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := pack.Parse("p.yaml", []byte(flowPreamble+flow))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got %v\nwant %q", flow, err, want)
 		}
 	}
@@ -57,13 +62,15 @@ func TestFlowMistakes(t *testing.T) {
 func TestRecordNeedFollowsTheFormulas(t *testing.T) {
 	for flow, want := range map[string]pack.RecordNeed{
 		`{external: true}`: pack.RecordNone,
-		`{steps: [{log: "record {!payload.record}"}]}`:                                                 pack.RecordNone,
-		`{steps: [{when: record.active, stop: true}]}`:                                                 pack.RecordRequired,
-		`{steps: [{each: record.tags, log: a}]}`:                                                       pack.RecordRequired,
-		`{steps: [{set: {a: ["{!record}"]}}]}`:                                                         pack.RecordRequired,
-		`{steps: [{sql: {query: "select 'it''s;', {!record.a} /* ' */;"}}]}`:                           pack.RecordRequired,
-		`{record: optional, steps: [{log: "{!record}"}]}`:                                              pack.RecordOptional,
-		`{steps: [{http: {url: "http://h/{!record.id}", outcomes: [{when: "{!body.a}", then: ok}]}}]}`: pack.RecordRequired,
+		`{steps: [{log: "record {!payload.record}"}]}`:                       pack.RecordNone,
+		`{steps: [{when: record.active, stop: true}]}`:                       pack.RecordRequired,
+		`{steps: [{each: record.tags, log: a}]}`:                             pack.RecordRequired,
+		`{steps: [{set: {a: ["{!record}"]}}]}`:                               pack.RecordRequired,
+		`{steps: [{sql: {query: "select 'it''s;', {!record.a} /* ' */;"}}]}`: pack.RecordRequired,
+		`{record: optional, steps: [{log: "{!record}"}]}`:                    pack.RecordOptional,
+
+		`{steps: [{http: {url: "http://h/{!record.id}", ` +
+			`outcomes: [{when: "{!body.a}", then: ok}]}}]}`: pack.RecordRequired,
 	} {
 		p, err := pack.Parse("p.yaml", []byte(flowPreamble+flow))
 		if err != nil {

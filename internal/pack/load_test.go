@@ -74,9 +74,10 @@ func TestUntidyPacksLoadLikeCleanOnes(t *testing.T) {
 		"CRLF":             strings.ReplaceAll(cleanPack, "\n", "\r\n"),
 		"BOM":              "\ufeff" + cleanPack,
 		"no final newline": strings.TrimSpace(cleanPack),
-		"comments":         "# ours\n" + strings.ReplaceAll(cleanPack, "routes:\n", "routes: # {!all}\n\n  # of them\n"),
-		"document marks":   "---\n" + cleanPack + "---\n",
-		"a list of one":    strings.Replace(cleanPack, "CRM_SECRET", "[CRM_SECRET]", 1),
+		"comments": "# ours\n" + strings.ReplaceAll(cleanPack, "routes:\n",
+			"routes: # {!all}\n\n  # of them\n"),
+		"document marks": "---\n" + cleanPack + "---\n",
+		"a list of one":  strings.Replace(cleanPack, "CRM_SECRET", "[CRM_SECRET]", 1),
 		"anchors": "x-contact: &contact {objectKind: contact, sourceId: .id, match: other}\n" +
 			strings.ReplaceAll(cleanPack, "objectKind: contact, sourceId: .id", "<<: *contact"),
 	} {
@@ -150,20 +151,35 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{head + "routes:\n  - match: *.created", "starts with *"},
 		{head + "routes:\n\t- a", "not tabs"},
 		{"namespace:\u00a0n\n# a note\nsignature: none", "line 1 has a no-break space"},
+		{head + "signature: {algorithm: token, secret: S, once: true, " + from + "}", "the same for every event"},
+		{
+			head + "signature: {algorithm: hmac-sha1, secret: S, once: true, " + from + "}\n" +
+				"envelope: {eventKind: k, rules: {match: k, objectKind: o, sourceId: .a, also: {sourceId: .b}}}",
+			"no rule can have also",
+		},
 		{head + "signature: [a]", "must be a map, or none"},
 		{unsigned + flow + "routes: [" + strings.Repeat("{},", 10_001) + "]", "10000 routes"},
 		{head + "a: \xe9t\xe9", "UTF-8"},
 		{head + "signature: {algorithm: sha256, secret: S, " + from + "}", "must hold {!secret}"},
 		{head + "signature: {algorithm: hmac-sha1, secret: S, signed: body, " + from + "}", "is fixed text"},
-		{head + `signature: {algorithm: hmac-sha1, secret: S, signed: "{!timestamp}", ` + from + "}", "no timestamp key"},
+		{
+			head + `signature: {algorithm: hmac-sha1, secret: S, signed: "{!timestamp}", ` + from + "}",
+			"no timestamp key",
+		},
 		{head + "signature: {algorithm: token, secret: 'a+b=', " + from + "}", "never its value"},
 		{unsigned + "handshakes: {h: {text: hi}}", "every event would be taken for a handshake"},
 		{unsigned + "handshakes: {h: {method: GET, sign: 'query:c'}}", "anyone could have any text signed"},
 		{unsigned + "status: 302", "from 200 to 299"},
 		{unsigned + "envelope: {eventKind: {from: .a, pattern: '('}}", "eventKind.pattern"},
 		{unsigned + flow + "routes: [{match: a, flow: f, also: [{flow: f}]}]", "already feeds"},
-		{unsigned + flows + "routes: [{match: a, flow: f}, {match: b, flow: g, also: [{flow: f}]}]", `routes[1].also[0].flow: "f" is also the flow of routes[0]`},
-		{unsigned + flows + "routes: [{match: b, flow: g, also: [{flow: f}]}, {match: a, flow: f}]", "put it under flow in every route"},
+		{
+			unsigned + flows + "routes: [{match: a, flow: f}, {match: b, flow: g, also: [{flow: f}]}]",
+			`routes[1].also[0].flow: "f" is also the flow of routes[0]`,
+		},
+		{
+			unsigned + flows + "routes: [{match: b, flow: g, also: [{flow: f}]}, {match: a, flow: f}]",
+			"put it under flow in every route",
+		},
 		{unsigned + flow + "routes: [{match: a, flow: f, coalesce: 1s, ordered: false}]", "ordered: false"},
 		{unsigned + flow + "routes: [{match: a, flow: f, retry: {attempts: 1.5}}]", "whole number"},
 		{unsigned + "vars: {HOST: a}\nx-a: ${HOTS}", `did you mean "HOST"`},
@@ -172,7 +188,10 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		{unsigned + bomb, "aliases expanded"},
 		{unsigned + "x-a: &a [*a]", "aliases expanded"},
 		{unsigned + "x-a: " + strings.Repeat("[", 100) + strings.Repeat("]", 100), "64 levels"},
-		{unsigned + "vars: {A: " + strings.Repeat("a", 9000) + "}\nx-a: " + strings.Repeat("${A}", 9000), "vars add more"},
+		{
+			unsigned + "vars: {A: " + strings.Repeat("a", 9000) + "}\nx-a: " + strings.Repeat("${A}", 9000),
+			"vars add more",
+		},
 	} {
 		if _, err := pack.Parse("p.yaml", []byte(tc[0])); err == nil || !strings.Contains(err.Error(), tc[1]) {
 			t.Errorf("%.90q: got %v, want %q", tc[0], err, tc[1])
@@ -185,12 +204,13 @@ func TestARouteBehindAFilterIsReachable(t *testing.T) {
 		`routes: [{match: "*", flow: f, when: payload.vip == true}, {match: "a.b", flow: f}, {match: "a.*", flow: f}]`)
 }
 
-func TestVars(t *testing.T) {
+func TestVarsTakeTheEnvironmentsValueOrTheirDefault(t *testing.T) {
 	const yaml = `namespace: crm-${STAGE}
 webhook: false
 vars: {STAGE: dev, TRIES: 3, TENANT: "1"}
 routes: [{match: "*", flow: f, retry: {attempts: "${TRIES}"}}]
-flows: {f: {steps: [{http: {url: "http://crm.test", json: ["${TENANT}", "${TRIES}", "$${STAGE}", "${!payload.price}"]}}]}}
+flows:
+  f: {steps: [{http: {url: "http://crm.test", json: ["${TENANT}", "${TRIES}", "$${STAGE}", "${!payload.price}"]}}]}
 `
 	check := func(namespace string, attempts int, body string) {
 		t.Helper()
@@ -198,7 +218,8 @@ flows: {f: {steps: [{http: {url: "http://crm.test", json: ["${TENANT}", "${TRIES
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := string(p.Flows["f"].Steps[0].HTTP.JSON); p.Namespace != namespace || p.Routes[0].Retry.Attempts != attempts || got != body {
+		got := string(p.Flows["f"].Steps[0].HTTP.JSON)
+		if p.Namespace != namespace || p.Routes[0].Retry.Attempts != attempts || got != body {
 			t.Errorf("got %s, %d, %s", p.Namespace, p.Routes[0].Retry.Attempts, got)
 		}
 	}
@@ -229,8 +250,10 @@ func TestLoadDirReadsAKubernetesMount(t *testing.T) {
 }
 
 func TestLoadDirReportsEveryFile(t *testing.T) {
-	loaded, err := pack.LoadDir(writeFiles(t, map[string]string{"a.yaml": cleanPack, "b.yaml": cleanPack, "c.yaml": "namespace: c"}))
-	want := regexp.MustCompile(`^\S+b.yaml:1: \S+a.yaml and \S+b.yaml both have the namespace "crm"\n\S+c.yaml:1: signature: is required`)
+	loaded, err := pack.LoadDir(
+		writeFiles(t, map[string]string{"a.yaml": cleanPack, "b.yaml": cleanPack, "c.yaml": "namespace: c"}))
+	want := regexp.MustCompile(
+		`^\S+b.yaml:1: \S+a.yaml and \S+b.yaml both have the namespace "crm"\n\S+c.yaml:1: signature: is required`)
 	if loaded != nil || !want.MatchString(fmt.Sprint(err)) {
 		t.Errorf("got %v, %v", loaded, err)
 	}
@@ -253,7 +276,8 @@ func TestMatchAgreesWithARegularExpression(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pattern := rapid.StringMatching(`[ab.*?]{0,6}`).Draw(t, "pattern")
 		kind := rapid.StringMatching(`[ab.*?]{0,6}`).Draw(t, "kind")
-		want := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(kind)
+		want := regexp.MustCompile(
+			"^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(kind)
 		if pack.Match(pattern, kind) != want {
 			t.Fatalf("want %v", want)
 		}

@@ -63,7 +63,8 @@ func (p *Pack) mistakes() (found yamldoc.Mistakes) {
 		c.at("namespace").failf("%q must be up to 64 lower-case letters, digits, - and _", p.Namespace)
 	}
 	if p.Signature == nil && p.AcceptsWebhooks() {
-		c.at("signature").failf("is required; write signature: none to accept unsigned webhooks, or webhook: false to take none")
+		c.at("signature").failf("is required; write signature: none to accept unsigned webhooks, " +
+			"or webhook: false to take none")
 	}
 	p.Signature.check(c.at("signature"))
 	checkSuccess(c.at("status"), p.Status)

@@ -129,7 +129,8 @@ func (f Field) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 func (f *Field) UnmarshalText(data []byte) (err error) {
 	text := string(data)
 	kind, name, _ := strings.Cut(text, ":")
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case strings.EqualFold(kind, "header") && headerNamePattern.MatchString(name):
 		*f = Field{Origin: InHeader, Name: http.CanonicalHeaderKey(name)}
 	case strings.EqualFold(kind, "query") && name != "":
@@ -155,7 +156,8 @@ func Match(pattern, eventKind string) bool {
 	}
 	rest, ok := strings.CutPrefix(eventKind, literal)
 	for ok {
-		if literal, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		literal, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(rest, literal)
 		}
 		_, rest, ok = strings.Cut(rest, literal)

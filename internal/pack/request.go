@@ -79,15 +79,16 @@ func (a Access) check(c checker) {
 	}
 	credential, ok := c.pack.Credential(a.Credential)
 	if !ok {
-		c.at("credential").failf("no credential is named %q%s", a.Credential, yamldoc.Suggest(a.Credential, maps.Keys(c.pack.Credentials)))
+		c.at("credential").failf("no credential is named %q%s",
+			a.Credential, yamldoc.Suggest(a.Credential, maps.Keys(c.pack.Credentials)))
 		return
 	}
 	limits, ok := credential.Limits[a.Class()]
 	switch classes := strings.Join(slices.Sorted(maps.Keys(credential.Limits)), ", "); {
 	case ok || len(credential.Limits) == 0:
 	case a.EndpointClass == "":
-		c.at("endpointClass").failf("is required, since credential %q has limits for %s; or give it limits for default, with [] if there are none",
-			a.Credential, classes)
+		c.at("endpointClass").failf("is required, since credential %q has limits for %s; "+
+			"or give it limits for default, with [] if there are none", a.Credential, classes)
 	default:
 		c.at("endpointClass").failf("credential %q has limits for %s, but none for %q; write [] there if it has none",
 			a.Credential, classes, a.EndpointClass)
@@ -104,7 +105,8 @@ func (a Access) check(c checker) {
 
 func (h HTTP) check(c checker, access Access, names []string) {
 	methods := []string{
-		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions,
+		http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete, http.MethodOptions,
 	}
 	if !slices.Contains(methods, h.Verb()) {
 		c.at("method").failf("want one of %s, not %q", strings.Join(methods, ", "), h.Method)

@@ -16,7 +16,7 @@ func parseCallout(credential, read string) (*pack.Pack, error) {
 		"namespace: crm\nwebhook: false\ncredentials: {api: {%s}}\nreads: {contact: {%s}}\n", credential, read))
 }
 
-func TestCalloutMistakes(t *testing.T) {
+func TestMistakesInCallsNameTheirCause(t *testing.T) {
 	const base, get = `baseUrl: "https://api.test"`, `credential: API, http: {path: /a}`
 	for _, c := range []struct{ credential, read, want string }{
 		{`baseUrl: "api.test"`, get, "want an address"},
@@ -47,6 +47,8 @@ func TestCalloutMistakes(t *testing.T) {
 		{base, `http: {url: "https://api.test", headers: {"{!id}": a}}`, "not a header name"},
 		{base, `http: {url: "https://api.test", method: CONNECT}`, "want one of"},
 		{base, `http: {url: "https://api.test", json: 1, form: {a: b}}`, "not both"},
+		{base, get + `, deletedWhen: body.deleted`, "unknown name body"},
+		{base, get + `, checkDeletions: true`, `"*" for all deletions`},
 		{base, get + `, maxIds: 2`, "joined to their objects by id"},
 		{base, `http: {url: "https://api.test/{!id}"}, maxIds: 2, recordId: .id`, "http.url"},
 		{base, `http: {url: "https://api.test/{!payload.a}"}, maxIds: 2, recordId: .id`, "unknown name payload"},
@@ -59,7 +61,8 @@ func TestCalloutMistakes(t *testing.T) {
 
 func TestAMistakenLimitIsReportedOnce(t *testing.T) {
 	for limit, want := range map[string]string{"100/s": "such as 100/10s", "": "write [] for no limit"} {
-		_, err := parseCallout(`baseUrl: "https://api.test", limits: {default: `+limit+`}`, `credential: api, http: {path: /a}`)
+		_, err := parseCallout(`baseUrl: "https://api.test", limits: {default: `+limit+`}`,
+			`credential: api, http: {path: /a}`)
 		if got := fmt.Sprint(err); !strings.HasPrefix(got, "crm.yaml:3: credentials.api.limits.default: ") ||
 			!strings.Contains(got, want) || strings.Contains(got, "\n") {
 			t.Errorf("%q: got %v", limit, err)
@@ -89,8 +92,10 @@ func TestSecretInPlaceOfItsNameIsRefusedAndNotRepeated(t *testing.T) {
 
 func TestCredentialsAndReadsSurviveStorage(t *testing.T) {
 	p, err := parseCallout(
-		`per: account, oauth2: {tokenUrl: /t, clientId: ID, refreshToken: REFRESH}, limits: {a: 100/10s, b: [1/1s, 250000/24h], c: []}`,
-		`credential: api, endpointClass: c, http: {path: /a, query: {id: "{!ids}", limit: 100}}, maxIds: 2, recordId: .id`)
+		`per: account, oauth2: {tokenUrl: /t, clientId: ID, refreshToken: REFRESH}, `+
+			`limits: {a: 100/10s, b: [1/1s, 250000/24h], c: []}`,
+		`credential: api, endpointClass: c, http: {path: /a, query: {id: "{!ids}", limit: 100}}, `+
+			`maxIds: 2, recordId: .id`)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,12 +104,14 @@ func TestCredentialsAndReadsSurviveStorage(t *testing.T) {
 		t.Fatal(err)
 	}
 	stored, err := pack.Decode(data)
-	if err != nil || !reflect.DeepEqual(stored.Credentials, p.Credentials) || !reflect.DeepEqual(stored.Reads, p.Reads) {
+	if err != nil || !reflect.DeepEqual(stored.Credentials,
+		p.Credentials) || !reflect.DeepEqual(stored.Reads, p.Reads) {
 		t.Fatalf("%s came back as %+v, %v", data, stored, err)
 	}
 	api, _ := stored.Credential("Api")
-	if want := (pack.Limits{{Calls: 1, Per: time.Second}, {Calls: 250000, Per: 24 * time.Hour}}); !slices.Equal(api.Limits["b"], want) {
-		t.Errorf("limits %v, want %v", api.Limits["b"], want)
+	windows := pack.Limits{{Calls: 1, Per: time.Second}, {Calls: 250000, Per: 24 * time.Hour}}
+	if !slices.Equal(api.Limits["b"], windows) {
+		t.Errorf("limits %v, want %v", api.Limits["b"], windows)
 	}
 	if got := fmt.Sprint(api.AccountSecretNames(), api.SecretNames()); got != "[REFRESH] [ID]" {
 		t.Errorf("the secrets of an account and of the operator are %s", got)
@@ -120,7 +127,8 @@ func FuzzLimit(f *testing.F) {
 		if limit.UnmarshalText([]byte(text)) != nil {
 			return
 		}
-		if err := again.UnmarshalText([]byte(limit.String())); err != nil || again != limit || limit.Calls <= 0 || limit.Per <= 0 {
+		err := again.UnmarshalText([]byte(limit.String()))
+		if err != nil || again != limit || limit.Calls <= 0 || limit.Per <= 0 {
 			t.Errorf("%q is %v, and then %v, %v", text, limit, again, err)
 		}
 	})

@@ -138,7 +138,8 @@ func (s *Signature) UnmarshalJSON(data []byte) error {
 	if data[0] == '{' {
 		return unmarshalStrictly(data, (*signatureMap)(s))
 	}
-	if s.None = string(data) == `"none"`; !s.None {
+	s.None = string(data) == `"none"`
+	if !s.None {
 		return errors.New("must be a map, or none to accept unsigned requests")
 	}
 	return nil
@@ -169,7 +170,8 @@ func (s Scheme) check(c checker) {
 	if s.Algorithm == "" {
 		c.at("algorithm").failf("is required, such as %s", HMACSHA256)
 	}
-	checkChoice(c.at("algorithm"), s.Algorithm, HMACSHA1, HMACSHA256, HMACSHA512, SHA1, SHA256, SHA512, Ed25519, ECDSASHA256, Token)
+	checkChoice(c.at("algorithm"), s.Algorithm,
+		HMACSHA1, HMACSHA256, HMACSHA512, SHA1, SHA256, SHA512, Ed25519, ECDSASHA256, Token)
 	checkChoice(c.at("key", "encoding"), s.Key.Encoding, Text, Hex, Base64, Base64URL)
 	if s.From.IsZero() {
 		c.at("from").failf("is required, such as header:X-Signature")
@@ -202,7 +204,8 @@ func (s Scheme) checkSigned(c checker) {
 	case !strings.Contains(s.Signed, "{!"):
 		c.failf(`is fixed text, so one signature would fit every request; write formulas, as in "{!body}"`)
 	case strings.HasPrefix(string(s.Algorithm), "sha") && !signed.Uses("secret"):
-		c.failf("must hold {!secret}, or anyone could compute a plain %s; for an HMAC write algorithm: hmac-%[1]s", s.Algorithm)
+		c.failf("must hold {!secret}, or anyone could compute a plain %s; for an HMAC write algorithm: hmac-%[1]s",
+			s.Algorithm)
 	case signed.Uses("timestamp") && s.Timestamp == nil:
 		c.failf("holds {!timestamp}, but no timestamp key says where it is")
 	}
@@ -258,7 +261,7 @@ func (h Handshake) checkSign(c checker) {
 	schemes := signature.Schemes()
 	keyed := len(schemes) > 0
 	for _, scheme := range schemes {
-		keyed = keyed && (scheme.Algorithm == HMACSHA1 || scheme.Algorithm == HMACSHA256 || scheme.Algorithm == HMACSHA512)
+		keyed = keyed && slices.Contains([]Algorithm{HMACSHA1, HMACSHA256, HMACSHA512}, scheme.Algorithm)
 	}
 	if !keyed {
 		c.failf("needs a handshake that is itself verified by an HMAC, or anyone could have any text signed")

@@ -143,7 +143,8 @@ func (p *PublishStep) check(c checker, names []string) {
 	case err != nil:
 		c.at("subject").failf("%v", err)
 	case !subjectPattern.MatchString(shape):
-		c.at("subject").failf("want a subject such as orders.{!event.sourceId}: a fixed first token, and no space, * or >")
+		c.at("subject").failf("want a subject such as orders.{!event.sourceId}: " +
+			"a fixed first token, and no space, * or >")
 	case strings.HasPrefix(shape, "sluice.") && !strings.HasPrefix(shape, "sluice.in."):
 		c.at("subject").failf("of Sluice's own subjects, a flow may publish only to sluice.in.<namespace>")
 	}
@@ -218,7 +219,8 @@ func (s *SQLStep) check(c checker, names []string) {
 	case !ok && s.Database == "":
 		c.at("database").failf("is required, since the pack has several databases")
 	case !ok:
-		c.at("database").failf("no database is named %q%s", s.Database, yamldoc.Suggest(s.Database, maps.Keys(c.pack.Databases)))
+		c.at("database").failf("no database is named %q%s",
+			s.Database, yamldoc.Suggest(s.Database, maps.Keys(c.pack.Databases)))
 	}
 	if (s.Query == "") == (len(s.Transaction) == 0) {
 		c.failf("give either query or transaction")
@@ -235,7 +237,8 @@ var (
 	// sqlInert matches strings, quoted names and comments.
 	sqlInert = regexp.MustCompile(`(?s)\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$\w*\$.*?\$\w*\$|--[^\n]*|/\*.*?\*/`)
 	// sqlControl matches what would end or change a transaction that other runs share.
-	sqlControl   = regexp.MustCompile(`(?i)^(begin|start|commit|end|rollback|abort|savepoint|release|prepare|set|reset|pragma|copy)\b`)
+	sqlControl = regexp.MustCompile(
+		`(?i)^(begin|start|commit|end|rollback|abort|savepoint|release|prepare|set|reset|pragma|copy)\b`)
 	sqlParameter = regexp.MustCompile(`\B\$\d`)
 )
 
@@ -251,11 +254,13 @@ func checkStatement(c checker, statement string, names []string) {
 	case code == "":
 		c.failf("holds no statement")
 	case strings.Count(code, mark) != strings.Count(shape, mark):
-		c.failf("a formula is a bound parameter, so it cannot stand inside quotes or a comment; drop the quotes around it")
+		c.failf("a formula is a bound parameter, so it cannot stand inside quotes or a comment; " +
+			"drop the quotes around it")
 	case strings.Contains(code, ";"):
 		c.failf("holds several statements; list them under transaction")
 	case sqlControl.MatchString(code):
-		c.failf("a step cannot use %s, since its transaction may be shared", strings.ToUpper(sqlControl.FindString(code)))
+		c.failf("a step cannot use %s, since its transaction may be shared",
+			strings.ToUpper(sqlControl.FindString(code)))
 	case sqlParameter.MatchString(code):
 		c.failf("write a parameter as a formula, such as {!event.sourceId}, and not as $1")
 	}

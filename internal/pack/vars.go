@@ -53,7 +53,8 @@ func (s *substitution) declare(v *yamldoc.Node) {
 		s.mistakes.Addf(v, yamldoc.Place{"vars", v.Key}, "name a var as an environment variable: letters, digits and _")
 	case override != "":
 		// Text stays text, so that an id of digits does not turn into a number.
-		if v.Text = override; v.Kind != yamldoc.String {
+		v.Text = override
+		if v.Kind != yamldoc.String {
 			v.Kind = yamldoc.ScalarKind(override)
 		}
 	case v.Kind == yamldoc.Null:
@@ -84,7 +85,8 @@ func (s *substitution) apply(n *yamldoc.Node) {
 			n.Refuse()
 			return use
 		}
-		if s.room -= len(v.Text); s.room < 0 {
+		s.room -= len(v.Text)
+		if s.room < 0 {
 			n.Refuse()
 			return use
 		}

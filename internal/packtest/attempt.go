@@ -78,7 +78,9 @@ func (r *run) attempt(
 	var skipped error
 	for _, name := range append([]string{routed.Flow}, routed.Also...) {
 		declared, ok := r.pack.Flows[name]
-		inv := &pipeline.Invocation{Namespace: e.Namespace, Flow: name, Events: []pipeline.QueueEnvelope{*e}, Attempt: 1}
+		inv := &pipeline.Invocation{
+			Namespace: e.Namespace, Flow: name, Events: []pipeline.QueueEnvelope{*e}, Attempt: 1,
+		}
 		if need := declared.RecordNeed(); need != pack.RecordNone {
 			switch err := read(); {
 			case err == nil:

@@ -68,7 +68,8 @@ func (r *run) deliver(ctx context.Context) ([]pipeline.QueueEnvelope, error) {
 	if err != nil {
 		return nil, err
 	}
-	receipt, refused := in.ingest().Accept(ctx, &intake.Webhook{Namespace: served.Namespace, Request: draft.Request(), ReceivedAt: now})
+	webhook := &intake.Webhook{Namespace: served.Namespace, Request: draft.Request(), ReceivedAt: now}
+	receipt, refused := in.ingest().Accept(ctx, webhook)
 	status := receipt.Status
 	switch _, unproven := errors.AsType[*signature.Refusal](refused); {
 	case unproven:

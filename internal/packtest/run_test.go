@@ -61,18 +61,34 @@ func TestACaseReportsEachDifference(t *testing.T) {
 		want []string
 	}{
 		{changed, nil},
-		{"request: {json: {type: changed, id: 7, echo: true}}\nevents: [{flow: '', outcome: unrouted}]\ncalls: []", nil},
+		{
+			"request: {json: {type: changed, id: 7, echo: true}}\nevents: [{flow: '', outcome: unrouted}]\ncalls: []",
+			nil,
+		},
 		{"request: {json: {type: changed}}\nevents: [{outcome: dead}]", nil},
 		{"request: {body: '{'}\nstatus: 400", nil},
 		{with("sourceId: 7", "sourceId: 8"), []string{`events[0].sourceId: want "8", got "7"`}},
 		{with(`"7", 19.10`, `"7", 19.1`), []string{"calls[1].args[1]: want 19.1, got 19.10"}},
-		{with("json: {row: 3}}", "json: {tags: [a], new: 1}}"), []string{`calls[2].json.tags: want ["a"], got ["a","b"]`, "calls[2].json.new: want 1, got nothing"}},
-		{with("json: {row: 3}}", "reply: {status: 503}}"), []string{"events[0].outcome: want done, got retry (", "calls[3]: was not made"}},
+		{
+			with("json: {row: 3}}", "json: {tags: [a], new: 1}}"),
+			[]string{`calls[2].json.tags: want ["a"], got ["a","b"]`, "calls[2].json.new: want 1, got nothing"},
+		},
+		{
+			with("json: {row: 3}}", "reply: {status: 503}}"),
+			[]string{"events[0].outcome: want done, got retry (", "calls[3]: was not made"},
+		},
 		{"request: {json: {type: gone, id: 7}}\ncalls: []", []string{"calls[0]: want no more calls, got contacts.7"}},
-		{"request: {json: {type: changed}}\nevents: [{}]", []string{"events[0].outcome: want done, got dead (a rule matched, but"}},
-		{"request: {sign: false, json: {}}\nevents: [{}]", []string{"status: want 200, got 401 (missing_signature", "want 1 events, got 0"}},
+		{
+			"request: {json: {type: changed}}\nevents: [{}]",
+			[]string{"events[0].outcome: want done, got dead (a rule matched, but"},
+		},
+		{
+			"request: {sign: false, json: {}}\nevents: [{}]",
+			[]string{"status: want 200, got 401 (missing_signature", "want 1 events, got 0"},
+		},
 	} {
-		suite, err := packtest.ParseSuite("crm.test.yaml", []byte("cases:\n  - "+strings.ReplaceAll(tc.yaml, "\n", "\n    ")))
+		suite, err := packtest.ParseSuite("crm.test.yaml",
+			[]byte("cases:\n  - "+strings.ReplaceAll(tc.yaml, "\n", "\n    ")))
 		if err != nil {
 			t.Fatal(err)
 		}

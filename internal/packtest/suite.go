@@ -109,13 +109,15 @@ func ParseSuite(name string, data []byte) (*Suite, error) {
 		return nil, mistakes.Err()
 	}
 	var suite Suite
-	if mistakes = append(mistakes, yamldoc.Decode(root, &suite)...); len(mistakes) == 0 && len(suite.Cases) == 0 {
+	mistakes = append(mistakes, yamldoc.Decode(root, &suite)...)
+	if len(mistakes) == 0 && len(suite.Cases) == 0 {
 		mistakes.Addf(root, yamldoc.Place{"cases"}, "is required")
 	}
 	for i := range suite.Cases {
 		c, place := &suite.Cases[i], yamldoc.Place{"cases", i}
 		at, fresh := root.Find(place)
-		if c.Line = at.Line; fresh && c.Status == 0 && c.Answer == nil && c.Events == nil && c.Calls == nil {
+		c.Line = at.Line
+		if fresh && c.Status == 0 && c.Answer == nil && c.Events == nil && c.Calls == nil {
 			mistakes.Addf(at, place, "expects nothing; give it events, calls, a status or an answer")
 		}
 		if c.Calls == nil && slices.ContainsFunc(c.Events, func(e Expected) bool { return e.Record != nil }) {
@@ -131,7 +133,9 @@ func ParseSuite(name string, data []byte) (*Suite, error) {
 // Draft returns the request, not yet signed, for the webhook URL address.
 func (r Request) Draft(address, unique string) *signature.Draft {
 	fill := strings.NewReplacer("{!unique}", unique).Replace
-	d := &signature.Draft{Method: cmp.Or(r.Method, http.MethodPost), URL: fill(r.URL), Header: http.Header{}, Body: []byte(fill(r.Body))}
+	d := &signature.Draft{
+		Method: cmp.Or(r.Method, http.MethodPost), URL: fill(r.URL), Header: http.Header{}, Body: []byte(fill(r.Body)),
+	}
 	if r.URL == "" || r.URL[0] == '?' {
 		d.URL = address + d.URL
 	}

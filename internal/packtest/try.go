@@ -53,11 +53,14 @@ type Event struct {
 
 // Try says what p would do with req at now. With nil secrets it maps the body
 // without verifying it.
-func Try(ctx context.Context, p *pack.Pack, req mapping.Request, secrets signature.Secrets, now time.Time) (Trial, error) {
+func Try(
+	ctx context.Context, p *pack.Pack, req mapping.Request, secrets signature.Secrets, now time.Time,
+) (Trial, error) {
 	trial := Trial{Events: []Event{}}
 	if secrets != nil {
 		if !p.AcceptsWebhooks() {
-			return trial, fmt.Errorf("pack %s takes no webhooks; --skip-signature maps a body as a producer's", p.Namespace)
+			return trial, fmt.Errorf("pack %s takes no webhooks; --skip-signature maps a body as a producer's",
+				p.Namespace)
 		}
 		if err := trial.verify(p, req, secrets, now); err != nil || !trial.Verified || trial.Answer != nil {
 			return trial, err
@@ -71,7 +74,8 @@ func Try(ctx context.Context, p *pack.Pack, req mapping.Request, secrets signatu
 	if err != nil {
 		return trial, err
 	}
-	if _, err := in.ingest().Accept(ctx, &intake.Webhook{Namespace: p.Namespace, Request: req, ReceivedAt: now}); err != nil {
+	webhook := &intake.Webhook{Namespace: p.Namespace, Request: req, ReceivedAt: now}
+	if _, err := in.ingest().Accept(ctx, webhook); err != nil {
 		trial.Reason = err.Error()
 	}
 	for i := range in.events {
@@ -100,10 +104,12 @@ func (t *Trial) verify(p *pack.Pack, req mapping.Request, secrets signature.Secr
 	case refused == nil:
 		t.Answer = &answer
 	}
-	if t.Verified = refused == nil; !t.Verified {
+	t.Verified = refused == nil
+	if !t.Verified {
 		t.Reason = refused.Error()
 	}
-	if refusal, ok := errors.AsType[*signature.Refusal](refused); ok && refusal.Reason == signature.Mismatch && req.Method == http.MethodPost {
+	refusal, ok := errors.AsType[*signature.Refusal](refused)
+	if ok && refusal.Reason == signature.Mismatch && req.Method == http.MethodPost {
 		t.SignedText = verifier.SignedText(req, now)
 		// A request may carry a secret of its own, as a token in its URL or body.
 		for _, name := range p.SigningSecretNames() {

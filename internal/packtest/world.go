@@ -57,7 +57,8 @@ func (w *world) record(call Call) Reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	n := len(w.made)
-	if w.made = append(w.made, call); n < len(w.expected) && w.expected[n].Reply != nil {
+	w.made = append(w.made, call)
+	if n < len(w.expected) && w.expected[n].Reply != nil {
 		return *w.expected[n].Reply
 	}
 	return Reply{}
@@ -87,7 +88,8 @@ func (w *world) Account(_ context.Context, who callout.Holder) (callout.Account,
 }
 
 func (w *world) Token(
-	context.Context, callout.Grant, func(callout.Token) bool, func(context.Context, callout.Token) (callout.Token, error),
+	context.Context, callout.Grant, func(callout.Token) bool,
+	func(context.Context, callout.Token) (callout.Token, error),
 ) (callout.Token, error) {
 	return callout.Token{Access: madeUpSecret}, nil
 }
@@ -120,7 +122,8 @@ func (w *world) RoundTrip(req *http.Request) (*http.Response, error) {
 func (w *world) Commit(_ context.Context, tx *flow.Transaction) (flow.Result, error) {
 	result := flow.Result{Count: 1, Rows: json.RawMessage("[]")}
 	for _, statement := range tx.Statements {
-		if reply := w.record(Call{SQL: statement.SQL, Args: formula.List(statement.Args...).AppendJSON(nil)}); reply.JSON != nil {
+		reply := w.record(Call{SQL: statement.SQL, Args: formula.List(statement.Args...).AppendJSON(nil)})
+		if reply.JSON != nil {
 			result = flow.Result{Count: gjson.GetBytes(reply.JSON, "#").Int(), Rows: reply.JSON}
 		}
 	}
@@ -135,7 +138,8 @@ func (w *world) Publish(_ context.Context, m *flow.Message) (flow.Receipt, error
 }
 
 func (c *Call) setBody(body []byte) {
-	if c.Body = string(body); json.Valid(body) {
+	c.Body = string(body)
+	if json.Valid(body) {
 		c.JSON = slices.Clone(body)
 	}
 }

@@ -24,7 +24,8 @@ func decodeBody(body []byte, contentType, formField string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	switch text = strings.Trim(text, " \t\r\n"); {
+	text = strings.Trim(text, " \t\r\n")
+	switch {
 	case text == "":
 		return "", errors.New("the body is empty")
 	case text[0] == '{' || text[0] == '[':
@@ -51,7 +52,8 @@ func decodeText(text, charset string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("the charset %.40q is unknown", charset)
 		}
-		if text, err = encoding.NewDecoder().String(text); err != nil {
+		text, err = encoding.NewDecoder().String(text)
+		if err != nil {
 			return "", fmt.Errorf("the body is not in its charset: %w", err)
 		}
 	}
@@ -73,15 +75,18 @@ func decodeForm(text, charset, formField string) (string, error) {
 	}
 	object := make(map[string]any, len(form))
 	for name, values := range form {
-		if name, err = decodeText(name, charset); err != nil {
+		name, err = decodeText(name, charset)
+		if err != nil {
 			return "", err
 		}
 		for i := range values {
-			if values[i], err = decodeText(values[i], charset); err != nil {
+			values[i], err = decodeText(values[i], charset)
+			if err != nil {
 				return "", err
 			}
 		}
-		if object[name] = values; len(values) == 1 {
+		object[name] = values
+		if len(values) == 1 {
 			object[name] = values[0]
 		}
 	}

@@ -19,7 +19,8 @@ type node struct {
 func (n *node) get(path pack.Path) gjson.Result {
 	value, ok := n.seen[path]
 	if !ok {
-		if value = path.In(n.json); n.seen == nil {
+		value = path.In(n.json)
+		if n.seen == nil {
 			n.seen = map[pack.Path]gjson.Result{}
 		}
 		n.seen[path] = value

@@ -89,9 +89,12 @@ func (p *EnvelopeParser) Parse(req Request) (events []Event, err error) {
 		}
 		it.moveTo(json, parent)
 		before := len(events)
-		events = p.appendEvents(events, it, Event{EventKind: p.eventKind(it), EventID: shared.tellApart(p.eventID(it)), Account: p.account(it)})
-		if copied += (len(events) - before - 1) * len(json); copied > maxCopiedBytes {
-			err = fmt.Errorf("the items touch so many objects that their copies pass the limit of %d MiB", maxCopiedBytes>>20)
+		event := Event{EventKind: p.eventKind(it), EventID: shared.tellApart(p.eventID(it)), Account: p.account(it)}
+		events = p.appendEvents(events, it, event)
+		copied += (len(events) - before - 1) * len(json)
+		if copied > maxCopiedBytes {
+			err = fmt.Errorf("the items touch so many objects that their copies pass the limit of %d MiB",
+				maxCopiedBytes>>20)
 		} else if len(events) > MaxItems {
 			err = fmt.Errorf("the body holds more than the limit of %d events", MaxItems)
 		}
@@ -119,7 +122,8 @@ func (s *sharedIDs) tellApart(id string) string {
 	if s.uses == nil {
 		s.uses = map[string]int{}
 	}
-	if s.uses[id]++; s.uses[id] == 1 {
+	s.uses[id]++
+	if s.uses[id] == 1 {
 		return id
 	}
 	return id + "#" + strconv.Itoa(s.uses[id])

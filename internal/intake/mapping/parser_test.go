@@ -38,7 +38,9 @@ func newParser(t testing.TB, envelope string) *mapping.EnvelopeParser {
 
 func post(contentType, body string) mapping.Request {
 	header := http.Header{"Content-Type": {contentType}, "X-Topic": {"orders/create"}}
-	return mapping.Request{Method: http.MethodPost, URL: "https://h.test/hooks/n?shop=a%20b", Header: header, Body: []byte(body)}
+	return mapping.Request{
+		Method: http.MethodPost, URL: "https://h.test/hooks/n?shop=a%20b", Header: header, Body: []byte(body),
+	}
 }
 
 func parse(t *testing.T, envelope string, req mapping.Request) []mapping.Event {
@@ -70,8 +72,9 @@ func TestItemsThatShareTheirRequestsIDAreNotRepeats(t *testing.T) {
 }
 
 func TestEventIDNeverShrinksToWhatEventsShare(t *testing.T) {
-	const envelope = `{eventKind: .type, account: .shop, rules: [{match: "*", objectKind: o, sourceId: {first: [.id, .sku]}}],
-		eventId: [v1, .type, .shop, {first: [.id, .sku]}, .seq, .at]}`
+	const envelope = `{eventKind: .type, account: .shop, ` +
+		`rules: [{match: "*", objectKind: o, sourceId: {first: [.id, .sku]}}], ` +
+		`eventId: [v1, .type, .shop, {first: [.id, .sku]}, .seq, .at]}`
 	for body, want := range map[string]string{
 		`{"type":"t","shop":"s","id":1,"seq":2,"at":3}`: "v1:t:s:1:2:3",
 		`{"type":"t","sku":1,"seq":2}`:                  "v1:t::1:2:",
@@ -79,18 +82,20 @@ func TestEventIDNeverShrinksToWhatEventsShare(t *testing.T) {
 		`{"sku":1}`:                                     "",
 		`{}`:                                            "",
 	} {
-		if got := parse(t, strings.ReplaceAll(envelope, "\t", " "), post("", body))[0].EventID; got != want {
+		if got := parse(t, envelope, post("", body))[0].EventID; got != want {
 			t.Errorf("%s: got %q, want %q", body, got, want)
 		}
 	}
-	const onePerObject = `{eventKind: .type, eventId: [.type, .id], rules: [{match: "*", objectKind: o, sourceId: .id}]}`
+	const onePerObject = `{eventKind: .type, eventId: [.type, .id], ` +
+		`rules: [{match: "*", objectKind: o, sourceId: .id}]}`
 	if got := parse(t, onePerObject, post("", `{"type":"t","id":1}`))[0].EventID; got != "t:1" {
 		t.Errorf("an id with all its parts is %q", got)
 	}
 }
 
-func TestSelectors(t *testing.T) {
-	const body = `{"a":"x","n":19.10,"yes":true,"none":null,"empty":"","o":{"k.k":["p","q"],"*":"star","@this":"at"},"colon":"a:b\\","\u0065":"\u00e9"}`
+func TestEachSelectorGivesItsText(t *testing.T) {
+	const body = `{"a":"x","n":19.10,"yes":true,"none":null,"empty":"",` +
+		`"o":{"k.k":["p","q"],"*":"star","@this":"at"},"colon":"a:b\\","\u0065":"\u00e9"}`
 	for _, tc := range []struct{ selector, asKind, asID string }{
 		{".a", "x", "x"},
 		{"$.a", "x", "x"},
@@ -120,7 +125,8 @@ func TestSelectors(t *testing.T) {
 	} {
 		e := parse(t, fmt.Sprintf("{eventKind: %s, account: %[1]s}", tc.selector), post("", body))[0]
 		if e.EventKind != tc.asKind || e.Account != tc.asID || e.Fault != "" {
-			t.Errorf("%s: got %q, %q, %q; want %q, %q", tc.selector, e.EventKind, e.Account, e.Fault, tc.asKind, tc.asID)
+			t.Errorf("%s: got %q, %q, %q; want %q, %q", tc.selector, e.EventKind, e.Account, e.Fault, tc.asKind,
+				tc.asID)
 		}
 	}
 }
@@ -134,7 +140,9 @@ func TestNestedItemsSeeTheirParents(t *testing.T) {
 	for _, e := range events {
 		got = append(got, e.EventKind+" "+string(e.Payload))
 	}
-	want := []string{`t.1.2.3 {"n":3}`, `t.1.2.4 {"n":4}`, `t.1.5 {"n":5}`, `t.1.6 {"n":6}`, `t.8 {"n":8,"unforeseen":[1]}`}
+	want := []string{
+		`t.1.2.3 {"n":3}`, `t.1.2.4 {"n":4}`, `t.1.5 {"n":5}`, `t.1.6 {"n":6}`, `t.8 {"n":8,"unforeseen":[1]}`,
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
@@ -143,8 +151,11 @@ func TestNestedItemsSeeTheirParents(t *testing.T) {
 func TestABadItemDoesNotFailItsNeighbours(t *testing.T) {
 	long := strings.Repeat("9", mapping.MaxIDBytes)
 	events := parse(t, `{eventKind: .type, rules: [
-		{match: sum, when: payload.id + 1 > 2, objectKind: sum, sourceId: .id}, {match: c, objectKind: c, sourceId: .id}]}`,
-		post("", `[{"type":"c"}, {"type":"other","id":1}, 7, {"type":"c","id":9`+long+`}, {"type":"sum","id":{}}, {"type":"c","id":`+long+`}]`))
+		{match: sum, when: payload.id + 1 > 2, objectKind: sum, sourceId: .id}, `+
+		`{match: c, objectKind: c, sourceId: .id}]}`,
+		post("",
+			`[{"type":"c"}, {"type":"other","id":1}, 7, {"type":"c","id":9`+long+`}, `+
+				`{"type":"sum","id":{}}, {"type":"c","id":`+long+`}]`))
 	want := []string{"no sourceId", "unmapped", "unmapped", "the sourceId is longer", "payload.id + 1", long}
 	matches := func(e mapping.Event, want string) bool {
 		return e.Unmapped == (want == "unmapped") && (e.Unmapped || strings.Contains(e.Fault+e.SourceID, want))
@@ -155,14 +166,19 @@ func TestABadItemDoesNotFailItsNeighbours(t *testing.T) {
 }
 
 func TestAnIDThatIsNotUTF8IsAFault(t *testing.T) {
-	req := mapping.Request{URL: "https://h.test/hooks/n?bad=a%FF&good=%C3%A9", Header: http.Header{"X-Bad": {"a\xfe"}}, Body: []byte("{}")}
+	req := mapping.Request{
+		URL: "https://h.test/hooks/n?bad=a%FF&good=%C3%A9", Header: http.Header{"X-Bad": {"a\xfe"}}, Body: []byte("{}"),
+	}
 	for _, tc := range []struct{ account, sourceID, want string }{
 		{`"query:good"`, `"query:good"`, ""},
 		{`"query:good"`, `"query:bad"`, "the sourceId is not valid UTF-8"},
 		{`"query:good"`, `{from: "query:bad", lower: true}`, "the sourceId is not valid UTF-8"},
 		{`"header:X-Bad"`, `"query:good"`, "the account is not valid UTF-8"},
 	} {
-		e := parse(t, fmt.Sprintf(`{eventKind: k, account: %s, rules: [{match: k, objectKind: c, sourceId: %s}]}`, tc.account, tc.sourceID), req)[0]
+		e := parse(t,
+			fmt.Sprintf(`{eventKind: k, account: %s, rules: [{match: k, objectKind: c, sourceId: %s}]}`,
+				tc.account, tc.sourceID),
+			req)[0]
 		if e.Fault != tc.want || !utf8.ValidString(e.Account+e.SourceID) {
 			t.Errorf("%+v: got %q of %q with the fault %q", tc, e.SourceID, e.Account, e.Fault)
 		}
@@ -179,15 +195,17 @@ func TestAMergeGivesEachObjectItsOwnEvent(t *testing.T) {
 		}
 		return text
 	}
-	if got := describe(parse(t, envelope, post("", body))); got != "5 c1 false; 5/c/2 c2 true; 5/c/3 c3 true; 5/owner/1 owner1 false; " {
+	got := describe(parse(t, envelope, post("", body)))
+	if got != "5 c1 false; 5/c/2 c2 true; 5/c/3 c3 true; 5/owner/1 owner1 false; " {
 		t.Errorf("got %s", got)
 	}
-	if got := describe(newParser(t, envelope).Remap("merge", []byte(body))); got != " c1 false;  c2 true;  c3 true;  owner1 false; " {
+	got = describe(newParser(t, envelope).Remap("merge", []byte(body)))
+	if got != " c1 false;  c2 true;  c3 true;  owner1 false; " {
 		t.Errorf("remapped to %s", got)
 	}
 }
 
-func TestUntidyBodies(t *testing.T) {
+func TestUntidyBodiesGiveTheSameEvent(t *testing.T) {
 	const event = `{"id":"é 1","type":"contact.new"}`
 	parser := newParser(t, "{formField: payload, "+plain[1:])
 	for name, req := range map[string]mapping.Request{
@@ -202,7 +220,8 @@ func TestUntidyBodies(t *testing.T) {
 		"a Latin-1 form":  post(form+"; charset=iso-8859-1", "type=contact.new&id=%E9+1"),
 		"JSON in a form":  post(form, "payload=%7B%22id%22%3A%22%C3%A9+1%22%2C%22type%22%3A%22contact.new%22%7D"),
 	} {
-		if events, err := parser.Parse(req); err != nil || len(events) != 1 || events[0].SourceID != "é 1" || string(events[0].Payload) != event {
+		events, err := parser.Parse(req)
+		if err != nil || len(events) != 1 || events[0].SourceID != "é 1" || string(events[0].Payload) != event {
 			t.Errorf("%s: got %+v, %v", name, events, err)
 		}
 	}
@@ -217,7 +236,8 @@ func TestUntidyBodies(t *testing.T) {
 func TestUnreadableBodiesNameTheirCause(t *testing.T) {
 	nested := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
 	items := func(n int) string { return "[" + strings.Repeat("{},", n-1) + "{}]" }
-	parser := newParser(t, `{eventKind: k, rules: [{match: "*", objectKind: c, sourceId: .id, also: {sourceId: .ids}}]}`)
+	parser := newParser(t,
+		`{eventKind: k, rules: [{match: "*", objectKind: c, sourceId: .id, also: {sourceId: .ids}}]}`)
 	var manyIDs strings.Builder
 	for i := range 9000 {
 		fmt.Fprint(&manyIDs, i, ",")
@@ -240,15 +260,17 @@ func TestUnreadableBodiesNameTheirCause(t *testing.T) {
 		{"", items(mapping.MaxItems + 1), "10000 events"},
 		{"", `{"ids":[` + manyIDs.String() + "0]}", "copies pass the limit"},
 	} {
-		if _, err := parser.Parse(post(tc.contentType, tc.body)); (err == nil) != (tc.want == "") || !strings.Contains(fmt.Sprint(err), tc.want) {
+		_, err := parser.Parse(post(tc.contentType, tc.body))
+		if (err == nil) != (tc.want == "") || !strings.Contains(fmt.Sprint(err), tc.want) {
 			t.Errorf("%.30q: got %v, want %q", tc.body, err, tc.want)
 		}
 	}
 }
 
-func TestFieldCase5_IDsAbove2To53StayApart(t *testing.T) {
+func TestIDsAbove2To53StayApart(t *testing.T) {
 	const second = `{"type":"contact.new", "eventId":9007199254740993, "id":9007199254740993, "price":19.10}`
-	events := parse(t, plain, post("", `[{"type":"contact.new","eventId":9007199254740992,"id":9007199254740992},`+second+"]"))
+	events := parse(t, plain,
+		post("", `[{"type":"contact.new","eventId":9007199254740992,"id":9007199254740992},`+second+"]"))
 	for i, want := range []string{"9007199254740992", "9007199254740993"} {
 		if events[i].SourceID != want || events[i].EventID != want {
 			t.Errorf("got %+v, want %s", events[i], want)
@@ -302,7 +324,8 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("got %+v with payload %s", e, e.Payload)
 			}
 		}
-		if err != nil && strings.Contains(err.Error(), "not valid JSON") && contentType == "" && json.Valid([]byte(body)) {
+		if err != nil && strings.Contains(err.Error(), "not valid JSON") && contentType == "" &&
+			json.Valid([]byte(body)) {
 			t.Fatal(err)
 		}
 	})

@@ -3,7 +3,6 @@ package mapping
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -41,7 +40,9 @@ func (c *compiler) rule(r pack.Rule) rule {
 }
 
 func (c *compiler) subject(s pack.Subject) subject {
-	compiled := subject{objectKind: c.selector(s.ObjectKind, asKind), sourceID: c.selector(s.SourceID, asID), deletion: s.Deletion}
+	compiled := subject{
+		objectKind: c.selector(s.ObjectKind, asKind), sourceID: c.selector(s.SourceID, asID), deletion: s.Deletion,
+	}
 	if !s.SourceID.Field.Path.IsZero() {
 		compiled.sourceIDs = newReader(s.SourceID.Field)
 	}
@@ -49,7 +50,7 @@ func (c *compiler) subject(s pack.Subject) subject {
 }
 
 func (r *rule) matches(it *item, eventKind string) bool {
-	if !slices.ContainsFunc(r.match, func(pattern string) bool { return pack.Match(pattern, eventKind) }) {
+	if !pack.MatchAny(r.match, eventKind) {
 		return false
 	}
 	if r.when == nil {

@@ -87,7 +87,9 @@ type sharedKey func(message) []byte
 
 func (sign sharedKey) verifies(m message, signatures [][]byte) bool {
 	right := sign(m)
-	return slices.ContainsFunc(signatures, func(signature []byte) bool { return subtle.ConstantTimeCompare(signature, right) == 1 })
+	return slices.ContainsFunc(signatures, func(signature []byte) bool {
+		return subtle.ConstantTimeCompare(signature, right) == 1
+	})
 }
 
 // hmacKey reuses its states, since keying one costs as much as a short body.
@@ -109,12 +111,16 @@ type ed25519Key ed25519.PublicKey
 
 func (k ed25519Key) verifies(m message, signatures [][]byte) bool {
 	text := slices.Concat(m...)
-	return slices.ContainsFunc(signatures, func(signature []byte) bool { return ed25519.Verify(ed25519.PublicKey(k), text, signature) })
+	return slices.ContainsFunc(signatures, func(signature []byte) bool {
+		return ed25519.Verify(ed25519.PublicKey(k), text, signature)
+	})
 }
 
 type ecdsaKey struct{ public *ecdsa.PublicKey }
 
 func (k ecdsaKey) verifies(m message, signatures [][]byte) bool {
 	digest := m.sum(sha256.New())
-	return slices.ContainsFunc(signatures, func(signature []byte) bool { return ecdsa.VerifyASN1(k.public, digest, signature) })
+	return slices.ContainsFunc(signatures, func(signature []byte) bool {
+		return ecdsa.VerifyASN1(k.public, digest, signature)
+	})
 }

@@ -47,10 +47,12 @@ func NewHandshakes(p *pack.Pack, secrets Secrets) (*Handshakes, error) {
 
 func newHandshake(p *pack.Pack, declared pack.Handshake, secrets Secrets) (h handshake, err error) {
 	h.Handshake = declared
-	if h.verifier, err = NewSignatureVerifier(p.Namespace, cmp.Or(h.Signature, p.Signature), secrets); err != nil {
+	h.verifier, err = NewSignatureVerifier(p.Namespace, cmp.Or(h.Signature, p.Signature), secrets)
+	if err != nil {
 		return h, err
 	}
-	if h.when, err = formula.Compile(cmp.Or(h.When, "true"), pack.ItemNames()...); err != nil {
+	h.when, err = formula.Compile(cmp.Or(h.When, "true"), pack.ItemNames()...)
+	if err != nil {
 		return h, err
 	}
 	if h.JSON != nil {

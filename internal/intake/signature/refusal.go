@@ -43,7 +43,8 @@ func refuse(reason Reason, format string, args ...any) error {
 // is the one that the sender meant, and so the one to report.
 func progress(err error) int {
 	order := []Reason{
-		MissingSignature, MalformedSignature, MissingTimestamp, MalformedTimestamp, MissingField, Mismatch, BodyMismatch, StaleTimestamp,
+		MissingSignature, MalformedSignature, MissingTimestamp, MalformedTimestamp,
+		MissingField, Mismatch, BodyMismatch, StaleTimestamp,
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return slices.Index(order, refusal.Reason)

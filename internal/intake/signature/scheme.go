@@ -73,7 +73,8 @@ func (s *scheme) signatures(view *mapping.View) (signatures [][]byte, _ error) {
 	for entry := range s.entries(text, s.Prefix) {
 		offered = true
 		if signature, ok := decode(s.Encoding, entry); ok {
-			if signatures = append(signatures, signature); len(signatures) == maxSignatures {
+			signatures = append(signatures, signature)
+			if len(signatures) == maxSignatures {
 				break
 			}
 		}
@@ -111,7 +112,8 @@ func (s *scheme) entries(text, prefix string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for more := true; more; {
 			entry := text
-			if more = s.Separator != ""; more {
+			more = false
+			if s.Separator != "" {
 				entry, text, more = strings.Cut(text, s.Separator)
 			}
 			if value, ok := strings.CutPrefix(strings.TrimSpace(entry), prefix); ok && !yield(value) {
@@ -128,7 +130,8 @@ func (s *scheme) signing(view *mapping.View) (from signing, err error) {
 		from.url = s.unescaper.Replace(from.url)
 	}
 	if s.Timestamp != nil {
-		if from.timestamp = s.timestamp(view); from.timestamp == "" {
+		from.timestamp = s.timestamp(view)
+		if from.timestamp == "" {
 			return from, refuse(MissingTimestamp, "the request has no timestamp in %s", s.Timestamp.From)
 		}
 	}

@@ -113,7 +113,9 @@ func (d *Draft) set(field pack.Field, value string) error {
 	case pack.InQuery:
 		address, query, _ := strings.Cut(d.URL, "?")
 		name := url.QueryEscape(field.Name) + "="
-		others := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool { return pair == "" || strings.HasPrefix(pair, name) })
+		others := slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+			return pair == "" || strings.HasPrefix(pair, name)
+		})
 		d.URL = address + "?" + strings.Join(append(others, name+url.QueryEscape(value)), "&")
 	default:
 		return d.setInBody(value, field.Path.Query())

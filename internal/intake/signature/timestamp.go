@@ -47,10 +47,11 @@ func checkAge(stamp *pack.Timestamp, text string, now time.Time) error {
 	case err != nil:
 		return refuse(MalformedTimestamp, "%s is not a time in %s", stamp.From, cmp.Or(stamp.Format, pack.Seconds))
 	case age > tolerance:
-		return refuse(StaleTimestamp, "the signature is right, but was made %s ago, and the tolerance is %s", age.Round(time.Second), tolerance)
+		return refuse(StaleTimestamp, "the signature is right, but was made %s ago, and the tolerance is %s",
+			age.Round(time.Second), tolerance)
 	case age < -tolerance:
-		return refuse(StaleTimestamp, "the signature is right, but is dated %s ahead, and the tolerance is %s; check the clock and timestamp.format",
-			age.Abs().Round(time.Second), tolerance)
+		return refuse(StaleTimestamp, "the signature is right, but is dated %s ahead, and the tolerance is %s; "+
+			"check the clock and timestamp.format", age.Abs().Round(time.Second), tolerance)
 	}
 	return nil
 }

@@ -113,7 +113,8 @@ func (s *scheme) hasKey() bool {
 // firstKey returns the first of the scheme's secrets that is usable.
 func (s *scheme) firstKey() (k *loadedKey, err error) {
 	for i := range s.keys {
-		if k, err = s.keys[i].load(s.secrets, &s.Scheme); err == nil {
+		k, err = s.keys[i].load(s.secrets, &s.Scheme)
+		if err == nil {
 			break
 		}
 	}

@@ -96,7 +96,7 @@ func expect(t *testing.T, v *signature.SignatureVerifier, req mapping.Request, w
 	}
 }
 
-func TestFieldCase1_ThePublicURLIsSigned(t *testing.T) {
+func TestThePublicURLIsSigned(t *testing.T) {
 	const public = "https://hooks.example.com:8443/in/hs?a=1"
 	const scheme = `{algorithm: hmac-sha256, secret: NEW, from: "header:Sig", signed: "{!url}{!body}"`
 	v := newVerifier(t, scheme+"}", rotating())
@@ -119,18 +119,20 @@ func TestFieldCase1_ThePublicURLIsSigned(t *testing.T) {
 	}
 }
 
-func TestFieldCase2_TheTimestampIsSignedVerbatim(t *testing.T) {
+func TestTheTimestampIsSignedVerbatim(t *testing.T) {
 	v := newVerifier(t, `{algorithm: hmac-sha256, secret: NEW, from: "header:Sig", signed: "{!body}{!timestamp}",
 		timestamp: {from: "header:At", format: milliseconds, tolerance: 5m}}`, rotating())
 	req := request("At", "1800000000123", "Sig", mac("new-secret", body+"1800000000123"))
-	for age, want := range map[time.Duration]string{299: "NEW", 301: "stale_timestamp", -299: "NEW", -301: "stale_timestamp"} {
+	for age, want := range map[time.Duration]string{
+		299: "NEW", 301: "stale_timestamp", -299: "NEW", -301: "stale_timestamp",
+	} {
 		if got := verdict(v, req, time.UnixMilli(1800000000123).Add(age*time.Second)); got != want {
 			t.Errorf("%d s old: got %s, want %s", age, got, want)
 		}
 	}
 }
 
-func TestFieldCase3_Rotation(t *testing.T) {
+func TestEitherSecretVerifiesWhileRotating(t *testing.T) {
 	held := rotating()
 	v := newVerifier(t, listed, held)
 	by := func(secret string) string { return "v1=" + mac(secret, "1800000000."+body) }
@@ -151,7 +153,7 @@ func TestFieldCase3_Rotation(t *testing.T) {
 	expect(t, v, signed(by("newer-secret")), "NEW")
 }
 
-func TestFieldCase4_RefusalsSayWhyAndHoldNoSecret(t *testing.T) {
+func TestRefusalsSayWhyAndHoldNoSecret(t *testing.T) {
 	v := newVerifier(t, listed, rotating())
 	at := func(t string) string { return "t=" + t + ",v1=" + mac("new-secret", t+"."+body) }
 	for header, want := range map[string]string{
@@ -174,14 +176,16 @@ func TestFieldCase4_RefusalsSayWhyAndHoldNoSecret(t *testing.T) {
 }
 
 func TestSignedTextHidesTheSecret(t *testing.T) {
-	v := newVerifier(t, `{algorithm: sha256, secret: NEW, from: "header:Sig", signed: "{!secret}{!method}{!body}"}`, rotating())
+	v := newVerifier(t, `{algorithm: sha256, secret: NEW, from: "header:Sig", signed: "{!secret}{!method}{!body}"}`,
+		rotating())
 	if got := v.SignedText(request("Sig", "00"), now); got != "<secret>POST"+body {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestAPublicKeyIsNeverASharedSecret(t *testing.T) {
-	const either = `{algorithm: hmac-sha256, secret: K, key: {prefix: sec_, encoding: base64}, from: "header:Sig", prefix: "mac,",
+	const either = `{algorithm: hmac-sha256, secret: K, key: {prefix: sec_, encoding: base64}, ` +
+		`from: "header:Sig", prefix: "mac,",
 		or: {algorithm: ed25519, key: {prefix: pub_, encoding: base64}, from: "header:Sig", prefix: "ed,"}}`
 	public, private, _ := ed25519.GenerateKey(nil)
 	encoded := base64.StdEncoding.EncodeToString(public)
@@ -191,7 +195,8 @@ func TestAPublicKeyIsNeverASharedSecret(t *testing.T) {
 	if err := v.Sign(&signature.Draft{}, now); !errors.Is(err, signature.ErrPublicKey) {
 		t.Errorf("signing gave %v", err)
 	}
-	expect(t, newVerifier(t, either, secrets{"K": encoded}), request("Sig", "mac,"+mac(string(public), body)), "missing")
+	expect(t, newVerifier(t, either, secrets{"K": encoded}), request("Sig", "mac,"+mac(string(public), body)),
+		"missing")
 }
 
 func TestAPublicKeyMayBePEM(t *testing.T) {
@@ -220,7 +225,9 @@ func TestEveryItemMustCarryTheToken(t *testing.T) {
 func TestNoFormFieldGoesUnsigned(t *testing.T) {
 	v := newVerifier(t, `{algorithm: hmac-sha256, secret: NEW, from: "header:Sig", signed: "{!form}"}`, rotating())
 	req := request("Sig", mac("new-secret", "A1A2ab c"))
-	for form, want := range map[string]string{"a=b+c&A=2&A=1&A=2": "NEW", "a=b+c&A=2&A=1&x=%zz": "missing_field", "a=b+c&A=2&A=1&x": "mismatch"} {
+	for form, want := range map[string]string{
+		"a=b+c&A=2&A=1&A=2": "NEW", "a=b+c&A=2&A=1&x=%zz": "missing_field", "a=b+c&A=2&A=1&x": "mismatch",
+	} {
 		req.Body = []byte(form)
 		expect(t, v, req, want)
 	}
@@ -229,11 +236,13 @@ func TestNoFormFieldGoesUnsigned(t *testing.T) {
 func TestWhatIsSignedVerifiesUntilItChanges(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		pick := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(rt, label) }
-		v := newVerifier(t, fmt.Sprintf(`{algorithm: %s, secret: K, key: {encoding: %s}, encoding: %s, from: "%s", separator: ";", prefix: s=,
+		v := newVerifier(t, fmt.Sprintf(`{algorithm: %s, secret: K, key: {encoding: %s}, encoding: %s, `+
+			`from: "%s", separator: ";", prefix: s=,
 			signed: "{!secret}{!timestamp}%s", timestamp: {from: "%s", prefix: t=, format: %s}}`,
 			pick("algorithm", "hmac-sha1", "hmac-sha256", "hmac-sha512", "sha1", "sha256", "sha512"),
 			pick("key", "text", "hex", "base64"), pick("encoding", "hex", "base64", "base64url"),
-			pick("from", "header:Sig", "query:sig", ".proof.sig"), pick("signed", "{!payload.text}", "{!method}{!sha256(payload.text)}"),
+			pick("from", "header:Sig", "query:sig", ".proof.sig"), pick("signed", "{!payload.text}",
+				"{!method}{!sha256(payload.text)}"),
 			pick("timestamp", "header:Sig", "query:at", ".at"), pick("format", "seconds", "milliseconds", "rfc3339"),
 		), secrets{"K": "00112233aabbccdd"})
 		d := signature.Draft{Method: http.MethodPost, URL: "https://h.test/?a=1", Body: []byte(`{"text":"true"}`)}
@@ -259,18 +268,22 @@ handshakes:
 		t.Fatal(err)
 	}
 	answer, ok, err := hs.Answer(request("Sig", mac("old-secret", body)), now)
-	if want := `{"proof":"` + mac("old-secret", "1") + `"}`; !ok || err != nil || string(answer.Body) != want || answer.ContentType != "application/json" {
+	want := `{"proof":"` + mac("old-secret", "1") + `"}`
+	if !ok || err != nil || string(answer.Body) != want || answer.ContentType != "application/json" {
 		t.Errorf("got %+v, %v, %v", answer, ok, err)
 	}
-	if answer, ok, err = hs.Answer(request("Sig", mac("other", body)), now); !ok || err == nil || answer.Body != nil {
+	answer, ok, err = hs.Answer(request("Sig", mac("other", body)), now)
+	if !ok || err == nil || answer.Body != nil {
 		t.Errorf("a stranger got %+v, %v, %v", answer, ok, err)
 	}
 	req := mapping.Request{Method: http.MethodPost, URL: "https://h.test/?echo=a%3Cb"}
-	if answer, _, _ = hs.Answer(req, now); string(answer.Body) != "a<b" || !strings.HasPrefix(answer.ContentType, "text/plain") {
+	answer, _, _ = hs.Answer(req, now)
+	if string(answer.Body) != "a<b" || !strings.HasPrefix(answer.ContentType, "text/plain") {
 		t.Errorf("the echo is %+v", answer)
 	}
 	req.Method = http.MethodGet
-	if _, ok, _ = hs.Answer(req, now); ok {
+	_, ok, _ = hs.Answer(req, now)
+	if ok {
 		t.Error("a GET was taken for a POST's handshake")
 	}
 }
@@ -283,7 +296,8 @@ func FuzzVerify(f *testing.F) {
 	v := newVerifier(f, listed, rotating())
 	f.Fuzz(func(t *testing.T, header string) {
 		_, err := v.Verify(request("Sig", header), now)
-		if _, refused := errors.AsType[*signature.Refusal](err); !refused && (err != nil || !strings.Contains(strings.ToLower(header), right)) {
+		_, refused := errors.AsType[*signature.Refusal](err)
+		if !refused && (err != nil || !strings.Contains(strings.ToLower(header), right)) {
 			t.Fatalf("got %v", err)
 		}
 	})

@@ -40,7 +40,8 @@ func compile(src string, names []string) (*Formula, error) {
 		return nil, fmt.Errorf("%v: %w", f, syntaxError(f.source, err))
 	}
 	c := compiler{formula: f, runes: []rune(f.source), names: names}
-	if f.root = c.node(tree.Node); c.err != nil {
+	f.root = c.node(tree.Node)
+	if c.err != nil {
 		return nil, fmt.Errorf("%v: %w", f, c.err)
 	}
 	return f, nil

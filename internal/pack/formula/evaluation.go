@@ -40,7 +40,8 @@ type slot struct {
 
 // spend accounts for one step that scans size bytes.
 func (e *evaluation) spend(size int) error {
-	if e.work += stepWork + size; e.work > maxWork {
+	e.work += stepWork + size
+	if e.work > maxWork {
 		return errTooSlow
 	}
 	return nil
@@ -48,7 +49,8 @@ func (e *evaluation) spend(size int) error {
 
 // reserve accounts for size bytes of new memory.
 func (e *evaluation) reserve(size int) error {
-	if e.built += size; e.built > maxBuilt {
+	e.built += size
+	if e.built > maxBuilt {
 		return errTooLarge
 	}
 	return e.spend(size)

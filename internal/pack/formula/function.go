@@ -46,7 +46,7 @@ var functions = map[string]function{
 
 	"keys":      {call: entriesAs(func(key string, _ Value) Value { return String(key) }), params: []param{aMap}},
 	"values":    {call: entriesAs(func(_ string, field Value) Value { return field }), params: []param{aMap}},
-	"toPairs":   {call: entriesAs(func(key string, field Value) Value { return List(String(key), field) }), params: []param{aMap}},
+	"toPairs":   {call: entriesAs(pair), params: []param{aMap}},
 	"fromPairs": {call: fromPairs, params: []param{aList}},
 	"merge":     {call: merge, params: []param{aMap}, variadic: true},
 	"pick":      {call: selectKeys(true), params: []param{{KindMap}, aText}, variadic: true},
@@ -121,3 +121,5 @@ func (fn function) invoke(e *evaluation, args []Value) (Value, error) {
 	}
 	return fn.call(e, args)
 }
+
+func pair(key string, field Value) Value { return List(String(key), field) }

@@ -54,7 +54,8 @@ func (l loop) run(e *evaluation, list Value, body node) (Value, error) {
 		for item := range list.Items() {
 			e.item = item
 			var v Value
-			if v, failure = l.step(e, body); failure != nil || !yield(item, v) {
+			v, failure = l.step(e, body)
+			if failure != nil || !yield(item, v) {
 				return
 			}
 			e.index++
@@ -131,7 +132,8 @@ func quantifier(decisive, verdict bool) func(*evaluation, iter.Seq2[Value, Value
 func sumItems(e *evaluation, pairs iter.Seq2[Value, Value]) (total Value, err error) {
 	total, add := Int(0), arithmetic(exact.Add)
 	for _, v := range pairs {
-		if total, err = add(e, total, v); err != nil {
+		total, err = add(e, total, v)
+		if err != nil {
 			return Value{}, err
 		}
 	}

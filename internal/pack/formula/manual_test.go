@@ -14,7 +14,8 @@ func TestTheManualShowsEveryFunctionWithItsTrueResult(t *testing.T) {
 		t.Fatal(err)
 	}
 	var shown string
-	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\| `([^`]+)` \\|$").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile(
+		"(?m)^\\| `([^`]+)` \\| `([^`]+)` \\|$").FindAllStringSubmatch(string(page), -1) {
 		shown += " " + row[1]
 		f, err := Compile(row[1])
 		if err != nil {

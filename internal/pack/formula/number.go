@@ -63,10 +63,12 @@ func (e *evaluation) decimals(a, b Value) (x, y *apd.Decimal, err error) {
 	if a.kind != KindNumber || b.kind != KindNumber {
 		return nil, nil, fmt.Errorf("cannot compute with %v and %v", a.kind, b.kind)
 	}
-	if x, err = parseDecimal(a.text); err != nil {
+	x, err = parseDecimal(a.text)
+	if err != nil {
 		return nil, nil, err
 	}
-	if y, err = parseDecimal(b.text); err != nil {
+	y, err = parseDecimal(b.text)
+	if err != nil {
 		return nil, nil, err
 	}
 	return x, y, e.spend(numberWork)
@@ -141,7 +143,8 @@ func absolute(_ *evaluation, args []Value) (Value, error) {
 func extreme(sign int) implementation {
 	return func(e *evaluation, args []Value) (best Value, err error) {
 		if len(args) == 1 && args[0].kind == KindList {
-			if args, err = e.collect(args[0]); err != nil {
+			args, err = e.collect(args[0])
+			if err != nil {
 				return Value{}, err
 			}
 		}
@@ -151,7 +154,8 @@ func extreme(sign int) implementation {
 			}
 			order := sign
 			if !best.IsNull() {
-				if order, err = e.compare(v, best); err != nil {
+				order, err = e.compare(v, best)
+				if err != nil {
 					return Value{}, err
 				}
 			}

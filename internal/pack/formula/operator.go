@@ -244,7 +244,8 @@ func plus(e *evaluation, a, b Value) (Value, error) {
 	case a.kind != KindString && b.kind != KindString:
 		return arithmetic(exact.Add)(e, a, b)
 	case a.kind != b.kind:
-		return Value{}, fmt.Errorf("cannot add %v and %v; convert with string() or number(), or give a default with ??", a.kind, b.kind)
+		return Value{}, fmt.Errorf(
+			"cannot add %v and %v; convert with string() or number(), or give a default with ??", a.kind, b.kind)
 	}
 	if err := e.reserve(len(a.text) + len(b.text)); err != nil {
 		return Value{}, err

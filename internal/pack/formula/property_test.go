@@ -28,7 +28,8 @@ func mustEval(t rapid.TB, src string, vars formula.Vars) formula.Value {
 }
 
 // awkwardText favours the characters that mean something in JSON, in a formula or in a gjson path.
-var awkwardText = rapid.OneOf(rapid.String(), rapid.StringOfN(rapid.RuneFrom([]rune(`{}![]."\*?#@|:,=%~ 0aé`+"\n")), 0, 6, -1))
+var awkwardText = rapid.OneOf(rapid.String(),
+	rapid.StringOfN(rapid.RuneFrom([]rune(`{}![]."\*?#@|:,=%~ 0aé`+"\n")), 0, 6, -1))
 
 func TestAnyKeyAndTextComeThroughUnchanged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -104,7 +105,8 @@ func TestRunawayFormulasAreStopped(t *testing.T) {
 func TestALoopOverALargePayloadStaysWithinBounds(t *testing.T) {
 	const items = 50_000
 	payload := `{"items":[` + strings.Repeat(`{"n":1},`, items-1) + `{"n":1}],"rate":{"eur":1.10}}`
-	got := mustEval(t, `sum(payload.items, .n * payload.rate.eur)`, formula.Vars{"payload": formula.JSON([]byte(payload))})
+	got := mustEval(t, `sum(payload.items, .n * payload.rate.eur)`,
+		formula.Vars{"payload": formula.JSON([]byte(payload))})
 	if got.String() != "55000.00" {
 		t.Errorf("got %s", got)
 	}
@@ -133,7 +135,8 @@ func FuzzDocument(f *testing.F) {
 }
 
 func BenchmarkDocument(b *testing.B) {
-	body := fmt.Appendf(nil, `{"note":%q,"data":{"object":{"id":9007199254740993,"amount":1910}}}`, bytes.Repeat([]byte("x"), 1000))
+	body := fmt.Appendf(nil, `{"note":%q,"data":{"object":{"id":9007199254740993,"amount":1910}}}`,
+		bytes.Repeat([]byte("x"), 1000))
 	vars := formula.Vars{"payload": formula.JSON(body)}
 	for name, src := range map[string]string{
 		"whole":      `"{!payload}"`,
@@ -148,7 +151,8 @@ func BenchmarkDocument(b *testing.B) {
 			b.ReportAllocs()
 			var out []byte
 			for b.Loop() {
-				if out, err = doc.Append(out[:0], vars); err != nil {
+				out, err = doc.Append(out[:0], vars)
+				if err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -110,7 +110,8 @@ func (t *Text) render(e *evaluation) (string, error) {
 		piece := part.Literal
 		if part.Formula != nil {
 			var err error
-			if piece, err = part.Formula.text(e); err != nil {
+			piece, err = part.Formula.text(e)
+			if err != nil {
 				return "", err
 			}
 			if err := e.reserve(len(piece)); err != nil {

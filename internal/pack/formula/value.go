@@ -188,7 +188,9 @@ func fromResult(r gjson.Result) Value {
 }
 
 // frozen views bytes that will never change as a string.
-func frozen(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // payloads are too large to copy
+func frozen(b []byte) string {
+	return unsafe.String(unsafe.SliceData(b), len(b)) //nolint:gosec // payloads are too large to copy
+}
 
 // A builder writes the JSON of one list or map.
 type builder struct{ text []byte }

@@ -35,7 +35,8 @@ func (d *decoder) fit(dst []byte, n *Node, t reflect.Type, place Place) []byte {
 		return append(dst, "null"...)
 	case n.Kind == Map && fieldsOf(t) != nil:
 		return d.fitStruct(dst, n, fieldsOf(t), place)
-	case n.Kind == List && fieldsOf(t) != nil && unmarshal([]byte("[]"), t) == nil: // a shorthand for a list of its own kind
+	case n.Kind == List && fieldsOf(t) != nil && unmarshal([]byte("[]"), t) == nil:
+		// The struct has a shorthand: a list of its own kind.
 		return d.fitList(dst, n, t, place)
 	case readsJSON(t) || t.Kind() == reflect.Interface:
 		dst = n.appendJSON(dst)

@@ -37,7 +37,8 @@ func ReadFile(path string) ([]byte, error) {
 // node is nil if a mistake leaves nothing to go on with.
 func Parse(file string, data []byte) (*Node, Mistakes) {
 	if len(data) > MaxBytes {
-		return nil, Mistakes{{File: file, Message: fmt.Sprintf("the file is larger than the limit of %d KiB", MaxBytes>>10)}}
+		message := fmt.Sprintf("the file is larger than the limit of %d KiB", MaxBytes>>10)
+		return nil, Mistakes{{File: file, Message: message}}
 	}
 	var documents []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -55,7 +56,8 @@ func Parse(file string, data []byte) (*Node, Mistakes) {
 	case len(documents) == 0:
 		return nil, Mistakes{{File: file, Message: "the file is empty"}}
 	case len(documents) > 1:
-		return nil, Mistakes{{File: file, Line: documents[1].Line, Message: "a second document starts here; give it a file of its own"}}
+		const message = "a second document starts here; give it a file of its own"
+		return nil, Mistakes{{File: file, Line: documents[1].Line, Message: message}}
 	}
 	b := builder{file: file, room: MaxBytes}
 	root := b.build(documents[0], 0)
@@ -88,7 +90,8 @@ func syntaxMistake(file string, data []byte, err error) Mistake {
 		mistake.Message += "; indent with spaces, not tabs"
 	case bytes.ContainsRune(data, '\u00a0'):
 		before, _, _ := bytes.Cut(data, []byte("\u00a0"))
-		mistake.Message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", 1+bytes.Count(before, []byte("\n")))
+		mistake.Message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space",
+			1+bytes.Count(before, []byte("\n")))
 	case bareSymbol.MatchString(line):
 		mistake.Message += `; put quotes around text that starts with * or holds ${…} or [], as in "*.created"`
 	}
@@ -113,7 +116,8 @@ func (b *builder) build(from *yaml.Node, depth int) *Node {
 	if from.Kind == yaml.AliasNode {
 		from = from.Alias
 	}
-	if b.room -= 1 + len(from.Value); depth > maxDepth {
+	b.room -= 1 + len(from.Value)
+	if depth > maxDepth {
 		b.room = -1
 	}
 	switch {

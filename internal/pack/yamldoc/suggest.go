@@ -13,7 +13,8 @@ func Suggest(name string, known iter.Seq[string]) string {
 	const mostCompared, mostChoices = 200, 30
 	var names []string
 	for candidate := range known {
-		if names = append(names, candidate); len(names) > mostCompared {
+		names = append(names, candidate)
+		if len(names) > mostCompared {
 			return ""
 		}
 	}
