@@ -32,6 +32,17 @@ const (
 	lastWords       = "poisoned"
 )
 
+const fragilePack = `
+namespace: chaos
+signature: none
+envelope:
+  eventKind: .kind
+  eventId: [.object, .version]
+  rules: [{match: "*", objectKind: thing, sourceId: .object}]
+routes: [{match: external, flow: external, retry: {backoff: 50ms, maxBackoff: 200ms}}]
+flows: {external: {external: true}}
+`
+
 func fragileFlow(ctx context.Context, e event, key string) error {
 	if e.Object == poison && e.Version == 1 {
 		time.Sleep(100 * time.Millisecond) // its neighbours are in flight by then
@@ -163,7 +174,7 @@ func TestEventThatKillsItsProcessDiesAlone(t *testing.T) {
 	r := newRig(f, newWorld(taking(300*time.Millisecond)))
 	t.Cleanup(r.close)
 	packs := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(packs, "pack.yaml"), []byte(packYAML), 0o600))
+	must(t, os.WriteFile(filepath.Join(packs, "pack.yaml"), []byte(fragilePack), 0o600))
 	p := r.supervise(ctx, t, "embedded", 0, "SLUICE_PACKS="+packs)
 	r.poisonOnce(ctx, t, postTo(p), 8)
 
@@ -179,7 +190,7 @@ func TestEventThatKillsItsProcessDiesAlone(t *testing.T) {
 func TestEventThatKillsItsServiceDiesAlone(t *testing.T) {
 	t.Parallel()
 	size := map[role]int{natsServer: 1, ingest: 1, dispatch: 3}
-	ctx, r := startRig(t, taking(150*time.Millisecond), setup{size: size})
+	ctx, r := startRig(t, taking(150*time.Millisecond), setup{pack: fragilePack, size: size})
 	r.awaitShares(ctx, t, dispatch, 4, 4, 4)
 	service := r.supervise(ctx, t, "service", pastLease)
 	r.poisonOnce(ctx, t, r.post, 4)

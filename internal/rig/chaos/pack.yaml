@@ -28,7 +28,6 @@ routes:
   - {match: coalesced, flow: copy, coalesce: 400ms, retry: *retry}
   - {match: read, flow: sync, retry: *retry}
   - {match: stuck, flow: stuck, retry: *retry}
-  - {match: external, flow: external, retry: *retry}
 flows:
   copy: &copy
     steps:
@@ -47,4 +46,3 @@ flows:
           path: /runs
           timeout: ${CALL_TIMEOUT}
           json: {object: "{!event.sourceId}", versions: "{!map(payloads, .version)}", record: "{!record.version}"}
-  external: {external: true}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
@@ -53,6 +54,8 @@ func newRig(f *fleet.Fleet, w *world) *rig {
 
 // A setup says what a rig starts.
 type setup struct {
+	// pack stands in for packYAML, if it is set.
+	pack string
 	// size is how many processes each role has.
 	size map[role]int
 	// env goes to Sluice's processes.
@@ -77,7 +80,7 @@ func (r *rig) start(ctx context.Context, s setup) (err error) {
 	if s.timeout > 0 {
 		vars = append(vars, "CALL_TIMEOUT="+s.timeout.String())
 	}
-	if err := r.fleet.Apply(ctx, packYAML, vars...); err != nil {
+	if err := r.fleet.Apply(ctx, cmp.Or(s.pack, packYAML), vars...); err != nil {
 		return err
 	}
 	if err := r.connect(r.fleet.NATSURL()); err != nil {
