@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -70,9 +71,15 @@ func StartEmbedded(cfg EmbeddedConfig) (*Embedded, error) {
 		// to start once the disk had less room than the streams may grow to.
 		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 1 << 30,
 	}
+	// Anybody may have taken the probe's port by now, so the server picks its own.
+	if strings.HasSuffix(cfg.Listen, ":0") {
+		e.options.Port = natsserver.RANDOM_PORT
+	}
 	if err := e.start(); err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
+	e.address.Port = e.server.Load().Addr().(*net.TCPAddr).Port
+	e.options.Port = e.address.Port // for a restart
 	var ctx context.Context
 	ctx, e.stop = context.WithCancel(context.Background())
 	e.healing.Go(func() { e.heal(ctx) })
