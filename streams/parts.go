@@ -41,6 +41,9 @@ type (
 // Inbox is where accepted input lands.
 type Inbox = inbox.Inbox
 
+// Unread is what waits in the inbox.
+type Unread = inbox.Unread
+
 // The history.
 type (
 	History      = history.History

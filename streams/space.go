@@ -20,7 +20,7 @@ type Space struct {
 	Events uint64    `json:"events"`
 	Oldest time.Time `json:"oldest,omitzero"`
 	// Inbox counts the frames and producers' messages that are not yet events.
-	// During an election it may count some that are.
+	// It may count some that have become events within the last second.
 	Inbox uint64 `json:"inbox"`
 	// Faults names the streams that are nearly full or short of a replica.
 	Faults []string `json:"faults,omitempty"`
@@ -36,7 +36,9 @@ func (s *Store) Space(ctx context.Context) (Space, error) {
 		return Space{}, err
 	}
 	space := Space{MaxBytes: shape.MaxStore}
-	for _, stream := range []string{layout.Inbox, layout.Events, layout.Waiting, layout.Kept, layout.Notes, layout.DLQ, layout.Blobs} {
+	for _, stream := range []string{
+		layout.Inbox, layout.Events, layout.Repeats, layout.Waiting, layout.Kept, layout.Notes, layout.DLQ, layout.Blobs,
+	} {
 		info, err := s.client.Stream(stream).Info(ctx)
 		if err != nil {
 			return Space{}, err
@@ -48,11 +50,7 @@ func (s *Store) Space(ctx context.Context) (Space, error) {
 		case stream == layout.Events:
 			space.Events, space.Oldest = info.State.Msgs, info.State.FirstTime
 		case stream == layout.Inbox:
-			moved, err := s.Inbox().Moved(ctx)
-			if err != nil {
-				return Space{}, err
-			}
-			space.Inbox = min(info.State.Msgs, info.State.LastSeq-min(moved, info.State.LastSeq))
+			space.Inbox = info.State.Msgs
 		}
 	}
 	return space, nil

@@ -12,6 +12,7 @@ package streams
 import (
 	"context"
 	"log/slog"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -73,7 +74,7 @@ func (s *Store) Pauses() Pauses { return s.state.Pauses() }
 func (s *Store) Gate() *Gate { return s.gate }
 
 // Inbox returns a new handle on the inbox.
-func (s *Store) Inbox() *Inbox { return inbox.New(s.client, s.layout, s.loops) }
+func (s *Store) Inbox() *Inbox { return inbox.New(s.client, s.layout, s.gate, s.loops) }
 
 // History returns the stored events and their notes.
 func (s *Store) History() *History { return history.New(s.client, s.layout) }
@@ -106,5 +107,10 @@ func (s *Store) OpenPartition(ctx context.Context, held *Lease) (*Partition, err
 
 // RunJanitor keeps the store within its [Layout] until ctx ends.
 func (s *Store) RunJanitor(ctx context.Context, cfg JanitorConfig) {
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	pressure := s.Inbox().NewPressure()
+	listening.Go(func() { pressure.Run(ctx) })
+	cfg.Crowding = pressure.Full
 	janitor.Run(ctx, s.client, s.state, s.loops, s.log, cfg)
 }

@@ -2,9 +2,7 @@ package app
 
 import (
 	"context"
-	"time"
 
-	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/intake/webhook"
 	"github.com/sluice/sluice/internal/ops/stats"
 	"github.com/sluice/sluice/internal/ops/telemetry"
@@ -70,21 +68,4 @@ func (o *observer) traced(invoker pipeline.FlowInvoker) pipeline.FlowInvoker {
 		return invoker
 	}
 	return o.tracer.Invoker(invoker)
-}
-
-// A countingMapper counts producers' messages as the inbox's reader meets them.
-type countingMapper struct {
-	*intake.Ingest
-	stats *stats.Stats
-	// counted is the newest arrival, since the reader starts over after a failure.
-	counted time.Time
-}
-
-func (c *countingMapper) MapMessage(ctx context.Context, m intake.Message) ([]pipeline.QueueEnvelope, error) {
-	events, err := c.Ingest.MapMessage(ctx, m)
-	if err == nil && m.ReceivedAt.After(c.counted) {
-		c.counted = m.ReceivedAt
-		c.stats.Message(m.Namespace, len(events), time.Now())
-	}
-	return events, err
 }

@@ -17,11 +17,13 @@ import (
 
 func (a *App) startIngest(listener net.Listener) {
 	inbox := a.store.Inbox()
-	ingest := &intake.Ingest{Intakes: a.packs, Inbox: inbox, Room: a.store.Gate()}
+	writer := inbox.NewWriter()
+	ingest := &intake.Ingest{Intakes: a.packs, Inbox: writer, Room: a.store.Gate()}
 	a.join(a.store.InboxReaders(a.name), func(ctx context.Context, lease *streams.Lease) error {
-		return inbox.Read(ctx, lease, &countingMapper{Ingest: ingest, stats: a.observer.stats})
+		inbox.Read(ctx, lease, ingest, a.observer.stats)
+		return nil
 	})
-	a.background(inbox.Run)
+	a.background(writer.Run)
 	a.serve(webhook.NewServer(webhook.Config{
 		Ingest: ingest, PublicURL: a.cfg.PublicURL, SpoolDir: a.cfg.Data,
 		Observe: a.observer.webhook, Trace: a.observer.traceWebhook, Log: a.cfg.Log,

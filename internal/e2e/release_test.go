@@ -138,7 +138,7 @@ func leaveInInbox(t *testing.T, data string) {
 	defer server.Close()
 	nc := must(streams.Connect(server.URL(), "test", slog.Default()))
 	defer nc.Close()
-	inbox := must(streams.Open(t.Context(), nc, slog.Default())).Inbox()
+	inbox := must(streams.Open(t.Context(), nc, slog.Default())).Inbox().NewWriter()
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()

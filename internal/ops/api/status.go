@@ -166,7 +166,8 @@ type TailRequest struct {
 
 func (r TailRequest) check() error {
 	return cmp.Or(r.Scope.check(), checkChoice("outcome", r.Outcome,
-		pipeline.Done, pipeline.Retrying, pipeline.Waiting, pipeline.Dead, pipeline.Unrouted, pipeline.Discarded, Refused))
+		pipeline.Done, pipeline.Retrying, pipeline.Waiting, pipeline.Dead, pipeline.Unrouted, pipeline.Discarded,
+		Refused, stats.Repeat))
 }
 
 // A Tail is what a watch has collected, oldest first.

@@ -82,7 +82,7 @@ func (e *eraser) unfinished(ctx context.Context) error {
 	if e.DryRun {
 		return nil
 	}
-	if err := e.Store.Inbox().Empty(ctx); err != nil {
+	if err := e.Store.Inbox().Empty(ctx, e.Namespace); err != nil {
 		return err
 	}
 	reports, err := askDiscard.Gather(ctx, e.Peers, discardOrder{e.EraseRequest, e.partitions})

@@ -19,10 +19,14 @@ const (
 	maxEntries = 250
 )
 
-// Refused is the outcome of a webhook that was not accepted.
-const Refused pipeline.Outcome = "refused"
+const (
+	// Refused is the outcome of a webhook that was not accepted.
+	Refused pipeline.Outcome = "refused"
+	// Repeat is the outcome of an event that was dropped, since its id was known.
+	Repeat pipeline.Outcome = "repeat"
+)
 
-// An Entry is one try of one event, or one refused webhook.
+// An Entry is one try of one event, one refused webhook, or one dropped repeat.
 type Entry struct {
 	At         time.Time        `json:"at"`
 	Namespace  string           `json:"namespace"`

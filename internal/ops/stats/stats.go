@@ -88,6 +88,8 @@ type Snapshot struct {
 	// Webhooks counts requests, and Accepted the events in them and in producers' messages.
 	Webhooks []Row[WebhookKey]   `json:"webhooks"`
 	Accepted []Row[NamespaceKey] `json:"accepted"`
+	// Repeats counts those of the accepted events that were dropped.
+	Repeats []Row[NamespaceKey] `json:"repeats"`
 	// Tries counts events, so a coalesced run counts for each of its own.
 	Tries    []Row[TryKey]      `json:"tries"`
 	Unrouted []Row[UnroutedKey] `json:"unrouted"`
@@ -98,6 +100,7 @@ type Snapshot struct {
 func (s *Snapshot) Append(other Snapshot) {
 	s.Webhooks = append(s.Webhooks, other.Webhooks...)
 	s.Accepted = append(s.Accepted, other.Accepted...)
+	s.Repeats = append(s.Repeats, other.Repeats...)
 	s.Tries = append(s.Tries, other.Tries...)
 	s.Unrouted = append(s.Unrouted, other.Unrouted...)
 	s.Calls = append(s.Calls, other.Calls...)
@@ -109,6 +112,7 @@ type Stats struct {
 	refusals refusals
 	webhooks *counter[WebhookKey]
 	accepted *counter[NamespaceKey]
+	repeats  *counter[NamespaceKey]
 	tries    *counter[TryKey]
 	unrouted *counter[UnroutedKey]
 	calls    *counter[CallKey]
@@ -119,6 +123,7 @@ func New() *Stats {
 	return &Stats{
 		webhooks: newCounter[WebhookKey](maxKeys),
 		accepted: newCounter[NamespaceKey](maxKeys),
+		repeats:  newCounter[NamespaceKey](maxKeys),
 		tries:    newCounter[TryKey](maxKeys),
 		unrouted: newCounter[UnroutedKey](maxUnroutedKeys),
 		calls:    newCounter[CallKey](maxKeys),
@@ -136,9 +141,22 @@ func (s *Stats) Webhook(r webhook.Report) {
 	}
 }
 
-// Message counts the events of a producer's message.
-func (s *Stats) Message(namespace string, events int, now time.Time) {
-	s.accepted.add(NamespaceKey(namespace), events, now)
+// Mapped counts the events of a producer's message.
+func (s *Stats) Mapped(namespace string, events int) {
+	s.accepted.add(NamespaceKey(namespace), events, time.Now())
+}
+
+// Dropped counts a repeat. It decodes the envelope only if somebody watches.
+func (s *Stats) Dropped(namespace string, envelope []byte) {
+	now := time.Now()
+	s.repeats.add(NamespaceKey(namespace), 1, now)
+	if s.watched() {
+		e, err := pipeline.DecodeQueueEnvelope(envelope)
+		s.offer(Entry{
+			At: now, Namespace: namespace, Account: e.Account, Outcome: Repeat,
+			ID: e.ID, EventKind: e.EventKind, ObjectKind: e.ObjectKind, SourceID: e.SourceID,
+		}, err)
+	}
 }
 
 // Try counts a try.
@@ -170,5 +188,8 @@ func (s *Stats) Call(o callout.Observation) {
 
 // Snapshot returns the counts.
 func (s *Stats) Snapshot(now time.Time) Snapshot {
-	return Snapshot{s.webhooks.rows(now), s.accepted.rows(now), s.tries.rows(now), s.unrouted.rows(now), s.calls.rows(now)}
+	return Snapshot{
+		s.webhooks.rows(now), s.accepted.rows(now), s.repeats.rows(now),
+		s.tries.rows(now), s.unrouted.rows(now), s.calls.rows(now),
+	}
 }

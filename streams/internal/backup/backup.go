@@ -30,7 +30,10 @@ const (
 // backedUp is the order in which streams are copied, after the journals. Work
 // is written to its next place before it leaves the last, so the copy of a
 // stream that is later in this order has whatever an earlier one lost meanwhile.
-var backedUp = []string{layout.Inbox, layout.Kept, layout.Notes, layout.DLQ, layout.Events, layout.Blobs}
+// The index of repeats comes before the events, so it knows none that they lack.
+var backedUp = []string{
+	layout.Inbox, layout.Kept, layout.Notes, layout.DLQ, layout.Repeats, layout.Events, layout.Blobs,
+}
 
 // A manifest is a backup's small parts. Rosters and the janitor's figures are
 // left out: they describe running processes, and a later moment than the journals.

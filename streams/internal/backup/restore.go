@@ -46,7 +46,10 @@ func Restore(ctx context.Context, client *jet.Client, archive *zip.Reader, repli
 
 	for i, stream := range backedUp {
 		meter(stream, i, len(backedUp)+1)
-		info := m.Streams[stream]
+		info, copied := m.Streams[stream]
+		if !copied && stream == layout.Repeats {
+			continue // it is rebuilt from the events
+		}
 		info.Config.Name, info.Config.Replicas = stream, m.Layout.Replicas
 		file, err := archive.Open(streamFile(stream))
 		if err == nil {

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"bytes"
+	"errors"
 	"strings"
 	"testing"
 
@@ -14,27 +15,33 @@ func TestFrameHoldsItsEvents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var events []pipeline.QueueEnvelope
 		for _, id := range rapid.SliceOfN(rapid.StringN(1, 20, 200), 1, 20).Draw(t, "ids") {
-			events = append(events, pipeline.QueueEnvelope{ID: pipeline.DigestOf(id).String(), Namespace: "crm", ObjectKind: "contact", SourceID: id, Payload: []byte("[1]")})
+			events = append(events, pipeline.QueueEnvelope{
+				ID: pipeline.DigestOf(id).String(), Namespace: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "namespace"),
+				ObjectKind: "contact", SourceID: id, Payload: []byte("[1]"),
+			})
 		}
-		frame := must(appendAll(nil, events))
-		for i, got := range must(splitFrame(nil, must(unpackFrame(nil, packFrame(nil, frame))))) {
-			if e := &events[i]; got.id.String() != e.ID || got.object != e.Key() || !bytes.Equal(got.envelope, must(pipeline.EncodeQueueEnvelope(nil, e))) {
+		frame := must(appendToFrame(nil, events))
+		for i, got := range must(unpackFrame(packFrame(nil, frame))) {
+			e := &events[i]
+			if got.id.String() != e.ID || got.object != e.Key() || got.namespace != e.Namespace ||
+				!bytes.Equal(got.envelope, must(pipeline.EncodeQueueEnvelope(nil, e))) {
 				t.Fatalf("event %d is %+v", i, got)
 			}
 		}
-		if cut, err := splitFrame(nil, frame[:rapid.IntRange(0, len(frame)-1).Draw(t, "cut")]); err == nil && len(cut) == len(events) {
+		cut, err := splitFrame(frame[:rapid.IntRange(0, len(frame)-1).Draw(t, "cut")])
+		if err == nil && len(cut) == len(events) {
 			t.Fatal("a frame that was cut short passed for whole")
 		}
 	})
 }
 
 func FuzzFrame(f *testing.F) {
-	f.Add(must(appendAll(nil, []pipeline.QueueEnvelope{{ID: pipeline.DigestOf("a").String(), Payload: []byte("1")}, {ID: pipeline.DigestOf("b").String(), Payload: []byte("2")}})))
+	f.Add(must(appendToFrame(nil, numbered("crm", 0, 2))))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		if unpacked, err := unpackFrame(nil, frame); err == nil {
-			frame = unpacked
+		if _, err := unpackFrame(frame); err != nil && !errors.Is(err, errDamagedFrame) && !errors.Is(err, errLaterFrame) {
+			t.Fatal(err)
 		}
-		events, err := splitFrame(nil, frame)
+		events, err := unpackFrame(packFrame(nil, frame))
 		size := 0
 		for _, e := range events {
 			size += eventHeadSize + len(e.envelope)
@@ -45,8 +52,19 @@ func FuzzFrame(f *testing.F) {
 	})
 }
 
+// laterFrame returns a frame as the next version might write it.
+func laterFrame() []byte {
+	frame := packFrame(nil, []byte("events in a new format"))
+	frame[0]++
+	return frame
+}
+
 func TestANewerFrameIsRefused(t *testing.T) {
-	if _, err := unpackFrame(nil, []byte{frameVersion + 1}); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	_, err := unpackFrame(laterFrame())
+	if !errors.Is(err, errLaterFrame) || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
+	}
+	if _, err := unpackFrame([]byte(`{"not":"a frame"}`)); !errors.Is(err, errDamagedFrame) {
+		t.Errorf("garbage gave %v", err)
 	}
 }

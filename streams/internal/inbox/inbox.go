@@ -1,200 +1,98 @@
-// Package inbox stores accepted input in frames, and moves it on to the events.
+// Package inbox is where accepted input lands, and how it becomes events.
+//
+// Every ingest process writes frames, and producers publish beside them. One
+// reader at a time follows the stream into a backlog, which has a lane for each
+// namespace, and moves the lanes to the events in turns. So each namespace keeps
+// its order, and neither a flood nor a stuck lane holds up the others.
+//
+// The stream is the reader's only position: a message is removed once its events
+// are stored. A successor starts from the first that is left, and the index of
+// repeats drops whatever had been stored already.
 package inbox
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/loop"
-	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/lease"
+	"github.com/sluice/sluice/streams/internal/room"
 )
 
-const (
-	inboxConsumer = "reader"
-	// envelopeRoom is a guess at an envelope's size beyond its payload.
-	envelopeRoom         = 320
-	maxSpares            = 4
-	minGather, gatherFor = 4, time.Millisecond
-)
-
-var errInboxClosed = errors.New("shutting down")
-
-// An Inbox is the [intake.Inbox] on JetStream. It packs all the events that
-// are waiting into one frame, so that they share one flush.
+// An Inbox is a handle on the inbox. It is safe for concurrent use.
 type Inbox struct {
-	stream, events, blobs jet.Stream
-	layout                layout.Layout
-	loops                 *loop.Monitor
-
-	filled   chan struct{}
-	last     atomic.Uint64 // the newest frame's sequence
-	slowdown atomic.Int64
-	// waiting counts the requests for the next flush, and lastSizes those of the two before.
-	waiting   atomic.Int64
-	lastSizes [2]int64
-	packed    []byte
-
-	mu     sync.Mutex
-	frames []*openFrame
-	spares [][]byte
-	closed bool
+	client *jet.Client
+	stream jet.Stream
+	layout layout.Layout
+	gate   *room.Gate
+	loops  *loop.Monitor
 }
 
-type openFrame struct {
-	data   []byte
-	stored chan struct{}
-	err    error
+// New returns the inbox. Its reader learns from gate what the janitor wants to remove.
+func New(client *jet.Client, shape layout.Layout, gate *room.Gate, loops *loop.Monitor) *Inbox {
+	return &Inbox{client: client, stream: client.Stream(layout.Inbox), layout: shape, gate: gate, loops: loops}
 }
 
-// New returns the inbox. Append works while its Run does.
-func New(client *jet.Client, shape layout.Layout, loops *loop.Monitor) *Inbox {
-	return &Inbox{
-		stream: client.Stream(layout.Inbox), events: client.Stream(layout.Events), blobs: client.Stream(layout.Blobs),
-		layout: shape, loops: loops, filled: make(chan struct{}, 1),
-	}
+// Unread is the input that waits in the inbox. It may include some that has
+// become events within the last second.
+type Unread struct {
+	// Count is of frames and producers' messages. If it is 0, so is all else.
+	Count uint64
+	// Sequence is the oldest one's. It stands still only while that is stuck.
+	Sequence uint64
+	// Age is the oldest one's, by the server's clock.
+	Age time.Duration
 }
 
-// Append implements [intake.Inbox].
-func (in *Inbox) Append(ctx context.Context, events []pipeline.QueueEnvelope) error {
-	size := 0
-	for i := range events {
-		size += len(events[i].Payload) + envelopeRoom
+// Unread asks the server, so it is right also when no reader is running.
+func (in *Inbox) Unread(ctx context.Context) (Unread, error) {
+	info, err := in.stream.Info(ctx)
+	if err != nil || info.State.Msgs == 0 {
+		return Unread{}, err
 	}
-	if size > jet.MaxInline {
-		return in.appendLarge(ctx, events, size)
-	}
-	frame, err := in.add(events, size)
+	return Unread{info.State.Msgs, info.State.FirstSeq, info.TimeStamp.Sub(info.State.FirstTime)}, nil
+}
+
+// Empty waits until what the inbox holds now for a namespace has become events
+// and has left it. It gives up if the reader does not get on.
+func (in *Inbox) Empty(ctx context.Context, namespace string) error {
+	info, err := in.stream.Info(ctx)
 	if err != nil {
 		return err
 	}
-	concur.Offer(in.filled, struct{}{})
-	<-frame.stored // each write has a time limit of its own
-	return frame.err
-}
-
-func (in *Inbox) add(events []pipeline.QueueEnvelope, size int) (*openFrame, error) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.closed {
-		return nil, errInboxClosed
-	}
-	if n := len(in.frames); n == 0 || len(in.frames[n-1].data)+size > jet.MaxInline {
-		frame := &openFrame{stored: make(chan struct{})}
-		if last := len(in.spares) - 1; last >= 0 {
-			frame.data, in.spares = in.spares[last], in.spares[:last]
+	own := layout.ProducerPrefix + namespace
+	for _, subject := range []string{layout.FrameSubject, own, own + ".>"} {
+		if err := in.awaitRemoval(ctx, subject, info.State.LastSeq); err != nil {
+			return err
 		}
-		in.frames = append(in.frames, frame)
 	}
-	frame := in.frames[len(in.frames)-1]
-	data, err := appendAll(frame.data, events)
-	if err == nil {
-		frame.data = data
-		in.waiting.Add(1)
-	}
-	return frame, err
-}
-
-func appendAll(frame []byte, events []pipeline.QueueEnvelope) (_ []byte, err error) {
-	for i := 0; i < len(events) && err == nil; i++ {
-		frame, err = appendToFrame(frame, &events[i])
-	}
-	return frame, err
-}
-
-// appendLarge writes a frame of its own, so that small ones need not wait for it.
-func (in *Inbox) appendLarge(ctx context.Context, events []pipeline.QueueEnvelope, size int) error {
-	// The object store has no cap, since waiting work and dead letters must
-	// always fit. So new input stops short.
-	blobs, err := in.blobs.Info(ctx)
-	if err != nil {
-		return err
-	}
-	if blobs.State.Bytes > uint64(in.layout.MaxStore-in.layout.InboxBytes()) {
-		return errors.New("the store has no room for large bodies")
-	}
-	frame, err := appendAll(make([]byte, 0, size), events)
-	if err != nil {
-		return err
-	}
-	concur.Sleep(ctx, time.Duration(in.slowdown.Load()))
-	return in.write(ctx, packFrame(nil, frame))
-}
-
-func (in *Inbox) write(ctx context.Context, frame []byte) error {
-	ack, err := in.stream.Publish(ctx, &nats.Msg{Subject: layout.FrameSubject, Data: frame})
-	if err != nil {
-		return fmt.Errorf("write to the inbox: %w", err)
-	}
-	in.last.Store(ack.Sequence)
 	return nil
 }
 
-// Run writes frames until ctx ends.
-func (in *Inbox) Run(ctx context.Context) {
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { in.watchLag(ctx) })
-	for !in.closed { // only flush sets it
-		select {
-		case <-in.filled:
-			in.gather(ctx)
-		case <-ctx.Done():
+// awaitRemoval waits until no message on subject is left, through a sequence.
+func (in *Inbox) awaitRemoval(ctx context.Context, subject string, through uint64) error {
+	var oldest uint64
+	for movedAt := time.Now(); time.Since(movedAt) < 2*lease.EvictAfter; concur.Sleep(ctx, jet.RetryPause) {
+		m, err := in.stream.Next(ctx, subject, 1)
+		if errors.Is(err, jet.ErrGone) || m.Sequence > through {
+			return nil
 		}
-		in.flush(ctx)
-	}
-}
-
-// gather lets a frame fill to the usual size, if that takes only a moment.
-// Senders that wait for their answers would otherwise fall into one crowd and
-// a few stragglers, and leave the processors idle during the crowd's flush.
-func (in *Inbox) gather(ctx context.Context) {
-	if slowdown := time.Duration(in.slowdown.Load()); slowdown > 0 {
-		concur.Sleep(ctx, slowdown)
-		return
-	}
-	usual := (in.lastSizes[0] + in.lastSizes[1]) * 4 / 10
-	if usual < minGather {
-		return
-	}
-	for patience := time.After(gatherFor); in.waiting.Load() < usual; {
-		select {
-		case <-in.filled:
-		case <-patience:
-			return
+		if err != nil {
+			return fmt.Errorf("read %s: %w", layout.Inbox, err)
+		}
+		// What has been moved stays for as long as an older message of any namespace does.
+		unread, err := in.Unread(ctx)
+		if err != nil {
+			return err
+		}
+		if unread.Sequence != oldest {
+			oldest, movedAt = unread.Sequence, time.Now()
 		}
 	}
-}
-
-func (in *Inbox) flush(ctx context.Context) {
-	in.mu.Lock()
-	frames := in.frames
-	in.frames, in.closed = nil, ctx.Err() != nil
-	if requests := in.waiting.Swap(0); requests > 0 {
-		in.lastSizes = [2]int64{requests, in.lastSizes[0]}
-	}
-	in.mu.Unlock()
-
-	var err error
-	for _, frame := range frames {
-		if err == nil { // else its senders would sit out one time limit after another
-			in.packed = packFrame(in.packed, frame.data)
-			err = in.write(ctx, in.packed)
-		}
-		frame.err = err
-		close(frame.stored)
-	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for _, frame := range frames[:min(len(frames), maxSpares-len(in.spares))] {
-		in.spares = append(in.spares, frame.data[:0])
-	}
+	return errors.New("the inbox holds input that no ingest process is reading")
 }

@@ -2,13 +2,9 @@ package inbox
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/intake"
@@ -20,41 +16,40 @@ import (
 )
 
 const (
-	// lull is a gap between frames that ends the lingering.
-	lull = 10 * time.Millisecond
-
-	// What has been moved leaves the inbox at this size, or in a lull this long.
-	trimInboxAt, trimInboxAfter = 16 << 20, time.Second
+	// backlogMemory bounds the input that the reader holds, and so how far a
+	// namespace's answers get ahead of its events.
+	backlogMemory = 16 << 20
+	// restartPause separates a failure from the next start, which reads the whole index.
+	restartPause = 250 * time.Millisecond
 )
 
-// A MessageMapper turns a producer's message into events.
-type MessageMapper interface {
+// A Mapper turns a producer's message into events. After an error, the
+// message's namespace waits and the message is mapped again.
+type Mapper interface {
 	MapMessage(ctx context.Context, m intake.Message) ([]pipeline.QueueEnvelope, error)
 }
 
-// A reader moves the inbox into the events stream, in order.
-type reader struct {
-	inbox  *Inbox
-	lease  *lease.Lease
-	mapper MessageMapper
-	loop   *loop.Loop
-
-	batch    []framedEvent
-	frames   []byte // that the batch was made from, and shares memory with
-	messages []*nats.Msg
-	subjects []string // by partition
-	// One known id would refuse a whole batch, so recent ones are dropped here.
-	recent recentEvents
-
-	load loadMeter
-	// The inbox up to moved, of untrimmed bytes, is in the events stream.
-	moved     uint64
-	untrimmed int64
+// An Observer counts what the reader meets. It hears nothing twice, and so may
+// miss what was in the inbox at a takeover. It must not block.
+type Observer interface {
+	// Mapped tells how many events a producer's message held.
+	Mapped(namespace string, events int)
+	// Dropped tells of a repeat.
+	Dropped(namespace string, envelope []byte)
 }
 
-// Read splits frames, maps producers' messages and stores their events,
-// until the lease is lost or asked for.
-func (in *Inbox) Read(ctx context.Context, held *lease.Lease, mapper MessageMapper) error {
+// A reader is what lasts for as long as a lease on the inbox does.
+type reader struct {
+	inbox    *Inbox
+	lease    *lease.Lease
+	mapper   Mapper
+	observer Observer
+	// status is that of the whole inbox, and lanesStatus that of its stuck lanes.
+	status, lanesStatus *loop.Loop
+}
+
+// Read moves the inbox to the events, until the lease is lost or asked for.
+func (in *Inbox) Read(ctx context.Context, held *lease.Lease, mapper Mapper, observer Observer) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -64,174 +59,85 @@ func (in *Inbox) Read(ctx context.Context, held *lease.Lease, mapper MessageMapp
 		case <-ctx.Done():
 		}
 	}()
-	r := &reader{inbox: in, lease: held, mapper: mapper}
-	for partition := range in.layout.Partitions {
-		r.subjects = append(r.subjects, layout.Subject(layout.EventPrefix, partition))
+	r := &reader{
+		inbox: in, lease: held, mapper: mapper, observer: observer,
+		status: in.loops.Add("move the inbox to the events"), lanesStatus: in.loops.Add("move part of the inbox"),
 	}
-	// What is not acknowledged is read again, and the events stream knows what
-	// it has. So after any failure it is safe to start over.
-	r.loop = in.loops.Add("move the inbox to the events")
-	defer r.loop.Remove()
+	defer r.status.Remove()
+	defer r.lanesStatus.Remove()
 	for ctx.Err() == nil {
-		if err := r.follow(ctx); ctx.Err() == nil {
-			r.loop.Report(err)
+		err := r.run(ctx)
+		if ctx.Err() == nil {
+			r.status.Report(err)
 		}
-		concur.Sleep(ctx, jet.RetryPause)
+		concur.Sleep(ctx, restartPause)
 	}
-	return nil
 }
 
-func (r *reader) follow(ctx context.Context) error {
+// run starts from what is stored, as a successor would, and works until something fails.
+func (r *reader) run(ctx context.Context) error {
 	if err := r.lease.Check(); err != nil {
 		return err
 	}
-	f, err := r.inbox.stream.Follow(ctx, jet.Consumer{Name: inboxConsumer, AckWait: lease.Term}, 0)
+	in := r.inbox
+	events, err := in.client.Stream(layout.Events).Info(ctx)
 	if err != nil {
 		return err
 	}
-	defer f.Stop()
-	for {
-		last, err := r.gather(ctx, f)
-		if err == nil {
-			err = r.commit(ctx, last)
-		}
-		if err != nil {
-			for _, e := range r.batch {
-				r.recent.forget(e.id) // it may not be stored
-			}
-			return err
-		}
-		r.loop.Report(nil)
-	}
-}
-
-// gather fills the batch, and returns the last delivery that went into it.
-func (r *reader) gather(ctx context.Context, f *jet.Follower) (jet.Delivery, error) {
-	if r.batch, r.frames = r.batch[:0], r.frames[:0]; cap(r.frames) > 2*jet.MaxBatchBytes {
-		r.batch, r.frames, r.messages = nil, nil, nil
-	}
-	d, err := r.await(ctx, f)
-	if err != nil {
-		return d, err
-	}
-	began := time.Now()
-	r.recent.age(began)
-	linger := r.load.linger(began)
-	for {
-		if err := r.add(ctx, d); err != nil {
-			return d, fmt.Errorf("message %d of %s: %w", d.Sequence, layout.Inbox, err)
-		}
-		if len(r.batch) >= jet.MaxBatch*9/10 || len(r.frames) >= jet.MaxBatchBytes {
-			return d, nil
-		}
-		next, more := f.Poll()
-		if !more && time.Since(began) < linger {
-			next, err = f.NextWithin(ctx, lull)
-			more = err == nil
-		}
-		if !more {
-			return d, nil
-		}
-		d = next
-	}
-}
-
-// add takes in the events that d holds, or that a producer's message maps to.
-func (r *reader) add(ctx context.Context, d jet.Delivery) error {
-	target, fromProducer := strings.CutPrefix(d.Subject, layout.ProducerPrefix)
-	if fromProducer {
-		m := intake.Message{
-			Body: d.Data, ID: d.Header.Get(jetstream.MsgIDHeader), Origin: originOf(d),
-			Trace: d.Header.Get("traceparent"), ReceivedAt: d.Stored,
-		}
-		m.Namespace, m.EventKind, _ = strings.Cut(target, ".")
-		envelopes, err := r.mapper.MapMessage(ctx, m)
-		if err != nil {
-			return err
-		}
-		return r.keep(appendAll(r.frames, envelopes))
-	}
-	stored, err := r.inbox.stream.Body(ctx, d.Message)
-	if err == nil {
-		err = r.keep(unpackFrame(r.frames, stored))
-	}
-	if errors.Is(err, errDamagedFrame) || errors.Is(err, jet.ErrBlobLost) {
-		e := pipeline.Unreadable(pipeline.DigestOf(originOf(d)).String(), "", d.Data, err, d.Stored)
-		return r.keep(appendToFrame(r.frames, &e))
-	}
-	return err
-}
-
-// keep takes r.frames with one more frame, and adds its new events to the batch.
-func (r *reader) keep(frames []byte, err error) error {
+	writer, err := openEventWriter(ctx, r)
 	if err != nil {
 		return err
 	}
-	events, err := splitFrame(r.batch, frames[len(r.frames):])
+	defer writer.index.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	consumer := jet.Consumer{Name: layout.InboxConsumer, AckWait: lease.Term, InMemory: true}
+	follower, err := in.stream.Follow(ctx, consumer, 1)
 	if err != nil {
 		return err
 	}
-	added := events[len(r.batch):]
-	r.frames, r.batch = frames, events[:len(r.batch)]
-	for _, e := range added {
-		if r.recent.add(e.id) {
-			r.batch = append(r.batch, e)
-		}
-	}
-	return nil
-}
+	defer follower.Stop()
 
-func originOf(d jet.Delivery) string { return fmt.Sprint(d.Sequence, "@", d.Stored.UnixNano()) }
-
-// commit stores the batch, and only then lets go of the inbox up to last.
-func (r *reader) commit(ctx context.Context, last jet.Delivery) error {
-	if err := r.lease.Check(); err != nil {
-		return err
-	}
-	if err := r.publish(ctx); err != nil {
-		return err
-	}
-	if err := last.Ack(); err != nil {
-		return err
-	}
-	r.load.add(len(r.batch), time.Now())
-
-	r.moved, r.untrimmed = last.Sequence, r.untrimmed+int64(len(r.frames))
-	if r.untrimmed < min(trimInboxAt, r.inbox.layout.InboxBytes()/4) {
+	b := newBacklog(min(backlogMemory, in.layout.InboxBytes()/2), in.layout.InboxBytes())
+	m := &mover{reader: r, backlog: b, events: writer, seenUntil: events.State.LastTime, begun: map[string]*content{}}
+	group.Go(func() error { return r.follow(ctx, follower, b) })
+	group.Go(func() error { return m.run(ctx) })
+	group.Go(func() error {
+		announce(ctx, in.client.Conn(), b)
 		return nil
-	}
-	return r.trim(ctx)
+	})
+	return group.Wait()
 }
 
-// publish writes the batch, in messages that it uses again and again.
-func (r *reader) publish(ctx context.Context) error {
-	for len(r.messages) < len(r.batch) {
-		r.messages = append(r.messages, &nats.Msg{Header: nats.Header{jetstream.MsgIDHeader: {""}}})
-	}
-	messages := r.messages[:len(r.batch)]
-	for i, e := range r.batch {
-		header := messages[i].Header
-		header[jetstream.MsgIDHeader][0] = e.id.String()
-		*messages[i] = nats.Msg{Subject: r.subjects[r.inbox.layout.PartitionOf(e.object)], Header: header, Data: e.envelope}
-	}
-	return r.inbox.events.PublishAll(ctx, messages)
-}
+// ackEvery bounds the deliveries that one acknowledgement covers.
+const ackEvery = 64
 
-// await waits for a delivery, and trims the inbox if none comes soon.
-func (r *reader) await(ctx context.Context, f *jet.Follower) (jet.Delivery, error) {
-	if r.moved > 0 {
-		if d, err := f.NextWithin(ctx, trimInboxAfter); !errors.Is(err, context.DeadlineExceeded) {
-			return d, err
+// follow fills the backlog. Its acknowledgements only keep the deliveries coming.
+func (r *reader) follow(ctx context.Context, follower *jet.Follower, b *backlog) error {
+	for {
+		d, err := follower.Next(ctx)
+		if err != nil {
+			return err
 		}
-		if err := r.trim(ctx); err != nil {
-			return jet.Delivery{}, err
+		for n := 1; ; n++ {
+			entries, err := r.inbox.entriesOf(ctx, d.Message)
+			if err != nil {
+				return err
+			}
+			b.add(d.Sequence, entries)
+			if err := b.awaitMemory(ctx); err != nil {
+				return err
+			}
+			if n == ackEvery {
+				break
+			}
+			next, more := follower.Poll()
+			if !more {
+				break
+			}
+			d = next
+		}
+		if err := d.Ack(); err != nil {
+			return err
 		}
 	}
-	return f.Next(ctx)
-}
-
-func (r *reader) trim(ctx context.Context) error {
-	before := r.moved + 1
-	r.moved, r.untrimmed = 0, 0
-	return r.inbox.stream.Purge(ctx, "", before)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/repeats"
 	"github.com/sluice/sluice/streams/internal/room"
 	"github.com/sluice/sluice/streams/internal/state"
 )
@@ -29,9 +30,6 @@ const (
 	trimAt, trimTo = 0.7, 0.6
 	// A full namespace opens again once it is below this much of its share.
 	reopenAt = 0.9
-	// forgetStep is how many ids past layout.RepeatMemory may gather.
-	forgetStep = 200_000
-	forgetFor  = 20 * time.Millisecond
 )
 
 // Config is what the janitor cannot see for itself.
@@ -40,6 +38,9 @@ type Config struct {
 	Namespaces func() []string
 	// DeadBytes returns the size of each namespace's dead letters.
 	DeadBytes func(context.Context) (map[share.Key]int64, error)
+	// Crowding returns the namespaces that have filled their share of the inbox.
+	// The store sets it.
+	Crowding func() []string
 	// FreeSpace, if set, returns the bytes left on the server's disk. The
 	// store then keeps within those too.
 	FreeSpace func() int64
@@ -47,20 +48,20 @@ type Config struct {
 
 type janitor struct {
 	cfg                  Config
+	client               *jet.Client
 	js                   jetstream.JetStream
 	events, notes, inbox jet.Stream
 	state                *state.Bucket
 	log                  *slog.Logger
 	blobs                blobLedger
-	forgetAt             uint64 // when the oldest event whose id matters is past this one
 }
 
 // Run works until ctx ends. One process runs it at a time; a second would do no harm.
 func Run(ctx context.Context, client *jet.Client, shared *state.Bucket, loops *loop.Monitor, log *slog.Logger, cfg Config) {
 	j := &janitor{
-		cfg: cfg, js: client.JetStream(), state: shared, log: log,
+		cfg: cfg, client: client, js: client.JetStream(), state: shared, log: log,
 		events: client.Stream(layout.Events), notes: client.Stream(layout.Notes), inbox: client.Stream(layout.Inbox),
-		blobs: blobLedger{client: client}, forgetAt: forgetStep,
+		blobs: blobLedger{client: client},
 	}
 	loops.Every(ctx, state.PollEvery, "keep the store in bounds", j.round)
 }
@@ -105,7 +106,8 @@ func (j *janitor) round(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(j.trim(ctx, events, min(floor, next.Cut)), j.forgetRepeats(ctx, events), j.gateProducers(ctx, next.Full))
+	full := slices.Concat(next.Full, j.cfg.Crowding())
+	return errors.Join(j.trim(ctx, events, min(floor, next.Cut)), j.gateProducers(ctx, full))
 }
 
 // usage sums up the partitions' reports and the dead letters.
@@ -178,6 +180,11 @@ func (j *janitor) trim(ctx context.Context, events *jetstream.StreamInfo, before
 	if events.State.Msgs == 0 || before <= events.State.FirstSeq {
 		return nil
 	}
+	removable, err := repeats.Removable(ctx, j.client)
+	if err != nil || removable <= events.State.FirstSeq {
+		return err
+	}
+	before = min(before, removable)
 	oldest := events.State.LastTime
 	if m, err := j.events.Next(ctx, ">", before); err == nil {
 		oldest = m.Stored
@@ -195,34 +202,6 @@ func (j *janitor) trim(ctx context.Context, events *jetstream.StreamInfo, before
 		return err
 	}
 	return j.notes.Purge(ctx, "", before)
-}
-
-// forgetRepeats bounds the ids that the server holds in memory. It narrows the
-// duplicate window for a moment, which drops the older ones. A window left
-// narrow would go on to drop the newer ones too, so each round widens it. A
-// server that dies in that moment starts again with the narrow one: for each
-// second that it was down, it forgets one more second's ids, oldest first.
-func (j *janitor) forgetRepeats(ctx context.Context, events *jetstream.StreamInfo) error {
-	config, state := events.Config, events.State
-	horizon := max(state.FirstSeq, state.LastSeq-min(state.LastSeq, layout.RepeatMemory))
-	if horizon > j.forgetAt && state.Msgs > 0 {
-		m, err := j.events.Next(ctx, ">", horizon)
-		if err != nil {
-			return err
-		}
-		ctx = context.WithoutCancel(ctx) // a stop must not come between the two
-		config.Duplicates = min(layout.RepeatWindow, events.TimeStamp.Sub(m.Stored)+jet.RequestTimeout)
-		if err := j.reconfigure(ctx, config); err != nil {
-			return err
-		}
-		j.forgetAt = horizon + forgetStep
-		time.Sleep(forgetFor)
-	}
-	if config.Duplicates == layout.RepeatWindow {
-		return nil
-	}
-	config.Duplicates = layout.RepeatWindow
-	return j.reconfigure(ctx, config)
 }
 
 // gateProducers takes the full namespaces' subjects from the inbox, so that

@@ -45,6 +45,7 @@ func runJanitor(t *testing.T, s *storetest.Store) {
 		Run(t.Context(), s.Client, s.State, s.Loops, s.Log, Config{
 			Namespaces: func() []string { return []string{"crm", "shop"} },
 			DeadBytes:  func(context.Context) (map[share.Key]int64, error) { return nil, nil },
+			Crowding:   func() []string { return nil },
 		})
 	})
 }

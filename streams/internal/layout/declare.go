@@ -13,10 +13,20 @@ import (
 // a compare-and-swap drops it.
 const quotaTTL = 32 * 24 * time.Hour
 
+// retryWindow is how long the server knows a write that is tried again.
+const retryWindow = 2 * time.Minute
+
+// maxInput bounds a producer's message on a server that takes larger ones. It
+// could not send those back, since it drops a client that is 64 MiB behind.
+const maxInput = 32 << 20
+
 func (l Layout) streams() []jetstream.StreamConfig {
 	configs := []jetstream.StreamConfig{{
 		Name: Events, Description: "Events, one QueueEnvelope each",
-		Subjects: []string{EventPrefix + "*"}, MaxBytes: l.EventsBytes(), Duplicates: RepeatWindow,
+		Subjects: []string{EventPrefix + "*"}, MaxBytes: l.EventsBytes(), Duplicates: retryWindow,
+	}, {
+		Name: Repeats, Description: "Fingerprints of the events' ids, by which repeats are dropped",
+		Subjects: []string{RepeatsPrefix + "*"},
 	}, {
 		Name: Waiting, Description: "Each partition's journal of unfinished work",
 		Subjects: []string{WaitingPrefix + "*"}, AllowRollup: true,
@@ -31,7 +41,7 @@ func (l Layout) streams() []jetstream.StreamConfig {
 		Subjects: []string{DLQPrefix + "*"}, Duplicates: time.Hour,
 	}, {
 		Name: Inbox, Description: "Accepted input that is not yet split into events",
-		Subjects: []string{FrameSubject, ProducerPrefix + ">"}, MaxBytes: l.InboxBytes(),
+		Subjects: []string{FrameSubject, ProducerPrefix + ">"}, MaxBytes: l.InboxBytes(), MaxMsgSize: maxInput,
 		// A duplicate window here would take one namespace's Nats-Msg-Id for a
 		// repeat of another's. The server lets only a stream with a source go
 		// without one, so this has a source that matches nothing.
@@ -48,7 +58,7 @@ func (l Layout) streams() []jetstream.StreamConfig {
 // AllStreams names every stream of a store, with those behind the buckets.
 func AllStreams() []string {
 	return []string{
-		Events, Waiting, Kept, Notes, DLQ, Inbox, Blobs, "OBJ_" + TransitBucket,
+		Events, Repeats, Waiting, Kept, Notes, DLQ, Inbox, Blobs, "OBJ_" + TransitBucket,
 		"KV_" + PacksBucket, "KV_" + QuotaBucket, "KV_" + AccountsBucket, "KV_" + StateBucket,
 	}
 }

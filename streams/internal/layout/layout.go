@@ -19,6 +19,7 @@ import (
 const (
 	Inbox   = "SLUICE_INBOX"   // frames and producers' messages, until they are split
 	Events  = "SLUICE_EVENTS"  // one QueueEnvelope a message; also the history
+	Repeats = "SLUICE_REPEATS" // pages of the index of repeats
 	Waiting = "SLUICE_WAITING" // each partition's journal of unfinished work
 	Kept    = "SLUICE_KEPT"    // unfinished events that have outlived the history
 	Notes   = "SLUICE_NOTES"   // outcomes other than plain success
@@ -39,12 +40,19 @@ const (
 	ProducerPrefix = "sluice.in."
 	FrameSubject   = "sluice.frame"
 	EventPrefix    = "sluice.event."
+	RepeatsPrefix  = "sluice.repeats."
 	WaitingPrefix  = "sluice.waiting."
 	KeptPrefix     = "sluice.kept."
 	NotePrefix     = "sluice.note."
 	IndexPrefix    = "sluice.index."
 	DLQPrefix      = "sluice.dlq."
+
+	// PressureSubject is in no stream. It tells who crowds the inbox.
+	PressureSubject = "sluice.pressure"
 )
+
+// InboxConsumer is the durable consumer that the inbox is read through.
+const InboxConsumer = "mover"
 
 // Defaults and bounds of a [Layout].
 const (
@@ -54,13 +62,6 @@ const (
 	defaultMaxStore = 10 << 30
 	maxPartitions   = 256
 	MinMaxStore     = 64 << 20
-)
-
-// Repeats are known for RepeatWindow or the newest RepeatMemory events,
-// whichever is less.
-const (
-	RepeatWindow = 72 * time.Hour
-	RepeatMemory = 2_000_000
 )
 
 // A Layout is the shape of a store. A zero field keeps what the store has, or
@@ -115,10 +116,16 @@ func (l Layout) InboxBytes() int64 { return l.MaxStore / 10 }
 // EventsBytes is the cap that the server puts on the events.
 func (l Layout) EventsBytes() int64 { return l.MaxStore / 2 }
 
+// RepeatsBytes is the room for the index of repeats, which holds an id in 10
+// bytes. Its bound is enough for 20 million, and keeps their memory below 200 MB.
+func (l Layout) RepeatsBytes() int64 { return min(l.MaxStore/16, 206_000_000) }
+
 // BacklogBytes is the room for unfinished work and dead letters. The server
 // does not enforce it: work must always be able to wait or die, or a full store
 // could never drain.
-func (l Layout) BacklogBytes() int64 { return l.MaxStore - l.InboxBytes() - l.EventsBytes() }
+func (l Layout) BacklogBytes() int64 {
+	return l.MaxStore - l.InboxBytes() - l.EventsBytes() - l.RepeatsBytes()
+}
 
 // PartitionOf returns the partition that holds an object's events.
 func (l Layout) PartitionOf(object pipeline.Digest) int {

@@ -19,12 +19,12 @@ type Tail struct {
 	Namespace string `arg:"" optional:"" help:"Only this namespace."`
 	flags.EventScope
 	Flow    string `group:"Filters" help:"Only this flow."`
-	Outcome string `group:"Filters" help:"Only done, retrying, waiting, dead, unrouted, discarded or refused."`
+	Outcome string `group:"Filters" help:"Only done, retrying, waiting, dead, unrouted, discarded, refused or repeat."`
 	flags.Operator
 }
 
 func (*Tail) Help() string {
-	return `It prints a line for each try and each refused webhook until it is interrupted; with --json, one JSON object a line.
+	return `It prints a line for each try, refused webhook and dropped repeat until it is interrupted; with --json, one JSON object a line.
 
 Examples:
 
@@ -80,7 +80,10 @@ func tailLine(e stats.Entry) string {
 	parts := []string{e.At.UTC().Format("15:04:05.000"), fmt.Sprintf("%-9s", e.Outcome), ui.FlowName(e.Namespace, e.Flow)}
 	if e.Outcome != api.Refused {
 		object := ui.ObjectName(pipeline.Object{Account: e.Account, Kind: e.ObjectKind, SourceID: e.SourceID})
-		parts = append(parts, e.EventKind, object, fmt.Sprintf("try %d, %d ms", e.Attempt, e.Millis))
+		parts = append(parts, e.EventKind, object)
+	}
+	if e.Outcome != api.Refused && e.Outcome != stats.Repeat {
+		parts = append(parts, fmt.Sprintf("try %d, %d ms", e.Attempt, e.Millis))
 	}
 	if e.Error != "" {
 		parts = append(parts, e.Error)

@@ -10,7 +10,7 @@ export function live(root, params, signal) {
   const list = h("div");
   root.append(h("h1", "Live"), filters("live", params, signal, {
     flow: ["Flow"], account: ["Account"], eventKind: ["Event kind", "contact.*"], sourceId: ["Object id"],
-    outcome: ["Outcome", ["done", "retrying", "waiting", "dead", "unrouted", "discarded", "refused"]],
+    outcome: ["Outcome", ["done", "retrying", "waiting", "dead", "unrouted", "discarded", "refused", "repeat"]],
   }, "Filter"), list);
 
   let watch, entries = [], unseen = 0, held = false, trouble = null;
