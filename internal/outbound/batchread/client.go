@@ -7,9 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
-	"time"
 
+	"github.com/sluice/sluice/internal/outbound/batch"
 	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/pack/formula"
@@ -21,9 +20,6 @@ import (
 type Client struct {
 	pack  *pack.Pack
 	reads map[string]*read
-
-	mu    sync.Mutex // also guards the lanes' contents
-	lanes map[laneKey]*lane
 }
 
 // A read is a compiled [pack.Read].
@@ -34,11 +30,12 @@ type read struct {
 	id        *formula.Text
 	isStub    *formula.Formula // nil if the vendor leaves nothing of a deleted object
 	byAccount bool
+	batcher   *batch.Batcher[batchKey, question, answer]
 }
 
 // New compiles the reads of p.
 func New(p *pack.Pack, engine *callout.Engine) (*Client, error) {
-	c := &Client{pack: p, reads: map[string]*read{}, lanes: map[laneKey]*lane{}}
+	c := &Client{pack: p, reads: map[string]*read{}}
 	for name, declared := range p.Reads {
 		compiled, err := compileRead(p, engine, name, declared)
 		if err != nil {
@@ -58,6 +55,7 @@ func compileRead(p *pack.Pack, engine *callout.Engine, name string, declared pac
 	credential, _ := p.Credential(declared.Credential)
 	r := &read{Read: declared, name: name, endpoint: endpoint}
 	r.byAccount = credential.PerAccount() || endpoint.Uses("account")
+	r.batcher = r.newBatcher()
 	r.id, err = declared.CompileID()
 	if err != nil {
 		return nil, fmt.Errorf("id: %w", err)
@@ -82,7 +80,7 @@ func (c *Client) Read(ctx context.Context, event *pipeline.QueueEnvelope) (json.
 		return nil, pipeline.GiveUp(
 			fmt.Errorf("the flow needs a record, but the pack has no read for object kind %q", event.ObjectKind))
 	}
-	a := c.ask(ctx, c.reads[name], event)
+	a := c.reads[name].ask(ctx, event)
 	if event.Deletion && a.upholdsDeletion() {
 		return nil, pipeline.ErrRecordDeleted
 	}
@@ -99,8 +97,8 @@ func (a answer) upholdsDeletion() bool {
 }
 
 // ask waits for r's answer about the event's object.
-func (c *Client) ask(ctx context.Context, r *read, event *pipeline.QueueEnvelope) answer {
-	key := laneKey{read: r, objectKind: event.ObjectKind}
+func (r *read) ask(ctx context.Context, event *pipeline.QueueEnvelope) answer {
+	key := batchKey{objectKind: event.ObjectKind}
 	if r.byAccount {
 		key.account = event.Account
 	}
@@ -110,37 +108,9 @@ func (c *Client) ask(ctx context.Context, r *read, event *pipeline.QueueEnvelope
 	if err != nil {
 		return answer{err: pipeline.GiveUp(fmt.Errorf("read %s: id: %w", r.name, err))}
 	}
-
-	w := &waiter{id: id, payload: event.Payload, since: time.Now(), gone: ctx.Done(), answer: make(chan answer, 1)}
-	defer c.leave(c.join(ctx, key, w))
-	select {
-	case a := <-w.answer:
-		return a
-	case <-ctx.Done():
-		return answer{err: ctx.Err()}
+	a, err := r.batcher.Do(ctx, key, question{id, event.Payload})
+	if err != nil {
+		return answer{err: err}
 	}
-}
-
-// join queues w in its lane, and sees that the lane is being served.
-func (c *Client) join(ctx context.Context, key laneKey, w *waiter) *lane {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	l := c.lanes[key]
-	if l == nil {
-		l = newLane(ctx, key, &c.mu)
-		c.lanes[key] = l
-	}
-	l.readers++
-	l.enqueue(w)
-	return l
-}
-
-// leave ends a lane, and its calls, with its last reader.
-func (c *Client) leave(l *lane) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l.readers--; l.readers == 0 {
-		l.cancel()
-		delete(c.lanes, l.laneKey)
-	}
+	return a
 }

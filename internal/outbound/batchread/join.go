@@ -16,12 +16,11 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-// join gives each waiter the record with its id.
-func (r *read) join(b batch, reply *callout.Reply) {
+// join gives each question the record with its id.
+func (r *read) join(questions []question, reply *callout.Reply) ([]answer, error) {
 	records, err := r.records(reply)
 	if err != nil {
-		b.fail(err)
-		return
+		return nil, err
 	}
 	byID := make(map[string]answer, len(records))
 	for _, record := range records {
@@ -31,23 +30,23 @@ func (r *read) join(b batch, reply *callout.Reply) {
 	}
 	// A record under its own id wins over one that merely lists it.
 	for _, record := range records {
-		id := b[0].id
+		id := questions[0].id
 		if !r.RecordID.IsZero() {
 			id = idText(r.RecordID.In(record.Raw))
 		}
 		byID[id] = r.answerWith(record, false)
 	}
 	if _, nameless := byID[""]; nameless && len(byID) == 1 && reply.Status != http.StatusMultiStatus {
-		b.fail(fmt.Errorf("no record in the reply has an id at %s", r.RecordID))
-		return
+		return nil, fmt.Errorf("no record in the reply has an id at %s", r.RecordID)
 	}
-	for _, a := range b {
-		if found, ok := byID[a.id]; ok {
-			a.reply(found)
-		} else {
-			a.reply(answer{err: pipeline.ErrRecordAbsent})
+	answers := make([]answer, len(questions))
+	for i, q := range questions {
+		answers[i] = answer{err: pipeline.ErrRecordAbsent}
+		if found, ok := byID[q.id]; ok {
+			answers[i] = found
 		}
 	}
+	return answers, nil
 }
 
 // answerWith returns record as an answer, unless it is a deleted object's stub.
