@@ -116,7 +116,7 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 		Observe: a.observer.call, Trace: a.observer.traceCall,
 	})
 	a.onClose(engine.Close)
-	databases := database.NewPool(a.secrets)
+	databases := database.NewPool(a.secrets, &database.Files{Bucket: a.store.AccountsBucket(), Decides: a.cfg.NATS == ""})
 	a.onClose(databases.Close)
 	return flow.Deps{Callout: engine, Secrets: a.secrets, Databases: databases, Publisher: flowrpc.NewPublisher(js), Logger: a.cfg.Log}, nil
 }

@@ -40,7 +40,8 @@ type knownAccount struct {
 	read time.Time
 }
 
-// New returns the Store in kv, a bucket with no TTL that serves nothing else.
+// New returns the Store in kv, a bucket with no TTL. It passes over the entries
+// of others, if they are JSON with a version that it knows.
 func New(kv jetstream.KeyValue, key Key) *Store {
 	return &Store{kv: kv, key: key, lease: defaultLease, known: map[callout.Holder]knownAccount{}}
 }

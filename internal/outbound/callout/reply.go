@@ -144,7 +144,7 @@ func scrub(text string, secrets []string) string {
 
 // excerpt returns the start of body, to follow an error's text.
 func excerpt(body []byte, secrets []string) string {
-	const longest = 300
+	const longest = 1200 // Errors that differ often do so late.
 	text := scrub(string(body), secrets)
 	if len(text) > longest {
 		text = text[:longest] + "…"

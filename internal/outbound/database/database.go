@@ -3,176 +3,174 @@ package database
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/flow"
+	"github.com/sluice/sluice/internal/outbound/batch"
+	"github.com/sluice/sluice/pipeline"
 )
 
 const (
 	maxGroup = 256
-	// maxCulprits bounds how often a group is tried again without a member that failed.
-	maxCulprits = 8
+	// maxSplits bounds how often a group is tried again without a member that failed.
+	maxSplits = 8
 	// groupTimeout ends a group that is too slow, or whose server has gone.
 	groupTimeout = 10 * time.Second
 )
 
-// A driver is one kind of database. It is safe for concurrent use.
+// A driver is one kind of database. It is safe for concurrent use. Trouble
+// with the connection, and not with a statement, is a [connectionError].
 type driver interface {
-	// commit runs jobs in one transaction and fills in their results. In a
-	// group, a statement must fail rather than keep the others waiting for
-	// long. An error is a [memberError] if one job caused it, and a
-	// [unavailableError] if no job can have.
-	commit(ctx context.Context, jobs []*job, group bool) error
-	// script runs statements that have no parameters.
-	script(ctx context.Context, statements string) error
+	// commit runs txs in one transaction. In a group, a statement must fail
+	// rather than keep the others waiting for long. If one of txs is to blame,
+	// the error is a [batch.SpoiledError].
+	commit(ctx context.Context, txs []*flow.Transaction, group bool) ([]flow.Result, error)
+	// setUp comes before any commit. The script may be empty, and has no parameters.
+	setUp(ctx context.Context, script string) error
 	// hopeless reports whether trying again cannot help with err.
 	hopeless(err error) bool
 	// writers is how many groups may be under way at once.
 	writers() int
+	// destination names the server or file, without any secret.
+	destination() string
 	close()
 }
 
-// A memberError is the failure of the job at index.
-type memberError struct {
-	index int
-	error
+// A connectionError says that the database would have failed any statement.
+type connectionError struct{ error }
+
+func (e connectionError) Unwrap() error { return e.error }
+
+var (
+	// errGoAlone tells a transaction's caller to try it outside a group.
+	errGoAlone = errors.New("try alone")
+	// errNotStarted spends no attempt, since the statement had no part in it.
+	errNotStarted = &pipeline.WaitError{
+		Reason: "the database is too busy or too slow to start the statement within its timeout",
+	}
+)
+
+// An outage is the first connectionError of a database.
+type outage struct {
+	err   error
+	since time.Time
 }
 
-func (e memberError) Unwrap() error { return e.error }
-
-// An unavailableError says that no transaction could be started.
-type unavailableError struct{ error }
-
-func (e unavailableError) Unwrap() error { return e.error }
-
-// errGoAlone tells a job's caller to try it outside a group.
-var errGoAlone = errors.New("try alone")
-
-// A job is a transaction on its way through a group.
-type job struct {
-	*flow.Transaction
-	result flow.Result
-	done   chan error
-}
-
-// A database gathers one driver's transactions into groups.
+// A database is one driver's connections, up to their first outage. The [Pool]
+// then replaces it, since a session may stay read-only, or keep a deleted file.
 type database struct {
 	address string
 	driver  driver
-	// jobs has no buffer: a caller that gives up has left nothing behind to run later.
-	jobs    chan *job
-	closed  chan struct{}
-	writing sync.WaitGroup
-
-	settingUp chan struct{} // a lock that a context can give up on
-	scripts   sync.Map      // the setup scripts that have run
+	groups  *batch.Batcher[struct{}, *flow.Transaction, flow.Result]
+	setups  *batch.Batcher[string, struct{}, struct{}] // by script
+	setUp   sync.Map                                   // the scripts that have run
+	outage  atomic.Pointer[outage]
 }
 
 func newDatabase(address string, d driver) *database {
-	db := &database{
-		address: address, driver: d,
-		jobs: make(chan *job), closed: make(chan struct{}), settingUp: make(chan struct{}, 1),
-	}
-	for range d.writers() {
-		db.writing.Go(db.write)
-	}
+	db := &database{address: address, driver: d}
+	// A group is whatever came in during the commit before it. It never lingers,
+	// so a lone transaction is not delayed.
+	db.groups = batch.New(batch.Config[struct{}, *flow.Transaction, flow.Result]{
+		MaxItems: maxGroup, Parallel: d.writers(), MaxSplits: maxSplits, Admit: db.admitGroup,
+	})
+	// All who wait for a script share one run of it, and so its error.
+	db.setups = batch.New(batch.Config[string, struct{}, struct{}]{
+		MaxItems: 1, Parallel: 1, ID: func(struct{}) string { return "" }, Harmless: true, Admit: db.admitSetup,
+	})
 	return db
 }
 
-func (db *database) close() {
-	close(db.closed)
-	db.writing.Wait()
-	db.driver.close()
-}
-
-// setUp runs script unless it has already succeeded.
-func (db *database) setUp(ctx context.Context, script string) error {
-	if _, done := db.scripts.Load(script); done || script == "" {
-		return nil
-	}
-	select {
-	case db.settingUp <- struct{}{}:
-		defer func() { <-db.settingUp }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if _, done := db.scripts.Load(script); done {
-		return nil
-	}
-	if err := db.driver.script(ctx, script); err != nil {
-		return err
-	}
-	db.scripts.Store(script, true)
-	return nil
-}
-
+// commit runs tx. It returns only when no write of tx can land any more, since
+// a late one could undo the object's next.
 func (db *database) commit(ctx context.Context, tx *flow.Transaction) (flow.Result, error) {
-	j := &job{Transaction: tx, done: make(chan error, 1)}
-	select {
-	case db.jobs <- j:
-	case <-db.closed:
-		return flow.Result{}, errClosed
-	case <-ctx.Done():
-		return flow.Result{}, ctx.Err()
+	if _, done := db.setUp.Load(tx.Database.Setup); !done {
+		if _, err := db.setups.Do(ctx, tx.Database.Setup, struct{}{}); err != nil {
+			return flow.Result{}, fmt.Errorf("database setup: %w", notStarted(err))
+		}
 	}
-	// Even if ctx ends: a write that landed after its run had returned could
-	// undo the object's next one.
-	err := <-j.done
-	if errors.Is(err, errGoAlone) {
-		err = db.driver.commit(ctx, []*job{j}, false)
+	result, err := db.groups.Do(ctx, struct{}{}, tx)
+	if !errors.Is(err, errGoAlone) {
+		return result, notStarted(err)
 	}
-	if err != nil {
+	if err := ctx.Err(); err != nil {
 		return flow.Result{}, err
 	}
-	return j.result, nil
-}
-
-// write commits whatever has come in during the previous commit. It never
-// lingers, so a lone transaction is not delayed.
-func (db *database) write() {
-	for {
-		select {
-		case first := <-db.jobs:
-			db.commitGroup(db.gather(first))
-		case <-db.closed:
-			return
-		}
+	results, err := db.driver.commit(ctx, []*flow.Transaction{tx}, false)
+	switch {
+	case err == nil:
+		return results[0], nil
+	case db.driver.hopeless(err):
+		return flow.Result{}, pipeline.GiveUp(err)
 	}
+	return flow.Result{}, db.noteOutage(err)
 }
 
-func (db *database) gather(first *job) []*job {
-	group := []*job{first}
-	for len(group) < maxGroup {
-		select {
-		case j := <-db.jobs:
-			group = append(group, j)
-		default:
-			return group
-		}
+// notStarted rewords the timeout of a caller that was still standing in line.
+func notStarted(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errNotStarted
 	}
-	return group
+	return err
 }
 
-func (db *database) commitGroup(group []*job) {
-	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
+func (db *database) admitSetup(
+	_ context.Context, script string, _ time.Duration,
+) (batch.Flush[struct{}, struct{}], error) {
+	return func(ctx context.Context, items []struct{}) ([]struct{}, error) {
+		if _, done := db.setUp.Load(script); done {
+			return items, nil
+		}
+		if err := db.driver.setUp(ctx, script); err != nil {
+			return nil, db.noteOutage(err)
+		}
+		db.setUp.Store(script, true)
+		return items, nil
+	}, db.outageError()
+}
+
+func (db *database) admitGroup(
+	context.Context, struct{}, time.Duration,
+) (batch.Flush[*flow.Transaction, flow.Result], error) {
+	return db.commitGroup, db.outageError()
+}
+
+func (db *database) commitGroup(ctx context.Context, txs []*flow.Transaction) ([]flow.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, groupTimeout)
 	defer cancel()
-	verdict := errGoAlone
-	for tries := 0; tries <= maxCulprits && len(group) > 0; tries++ {
-		err := db.driver.commit(ctx, group, true)
-		culprit, known := errors.AsType[memberError](err)
-		if !known || ctx.Err() != nil {
-			if _, unavailable := errors.AsType[unavailableError](err); unavailable || err == nil {
-				verdict = err
-			}
-			break
-		}
+	results, err := db.driver.commit(ctx, txs, true)
+	_, ofConnection := errors.AsType[connectionError](err)
+	spoiled, _ := errors.AsType[*batch.SpoiledError](err)
+	switch {
+	case err == nil, errors.Is(err, errNotStarted):
+		return results, err
+	case ofConnection:
+		return nil, db.noteOutage(err)
+	case spoiled != nil && ctx.Err() == nil:
 		// Its failure may be due to its company, so it is not final.
-		group[culprit.index].done <- errGoAlone
-		group = slices.Delete(group, culprit.index, culprit.index+1)
+		return nil, &batch.SpoiledError{Culprit: spoiled.Culprit, Err: errGoAlone}
 	}
-	for _, j := range group {
-		j.done <- verdict
+	return nil, errGoAlone
+}
+
+// noteOutage turns a connectionError into a wait, and leaves others as they are.
+func (db *database) noteOutage(err error) error {
+	cause, ok := errors.AsType[connectionError](err)
+	if !ok {
+		return err
 	}
+	destination := db.driver.destination()
+	wait := &pipeline.WaitError{Reason: fmt.Sprintf("database %s: %v", destination, cause), Shared: true}
+	db.outage.CompareAndSwap(nil, &outage{&pipeline.DownError{Destination: destination, Err: wait}, time.Now()})
+	return db.outageError()
+}
+
+func (db *database) outageError() error {
+	if o := db.outage.Load(); o != nil {
+		return o.err
+	}
+	return nil
 }

@@ -2,51 +2,52 @@
 //
 // A commit costs far more than a row, so transactions that are waiting at the
 // same moment share one. A transaction that fails in company is taken out and
-// tried alone, so that its fate is always its own.
+// tried alone, so that its outcome is always its own. Trouble with a connection
+// is no transaction's fault: the work waits, and the connection is made anew.
 package database
 
 import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
 )
 
-// errClosed is met during shutdown, and when a connection string has just been rotated.
-var errClosed = &pipeline.WaitError{Reason: "the database's connections were closed"}
+// reopenAfter spaces the tries to connect during an outage, however much work waits.
+const reopenAfter = 250 * time.Millisecond
+
+var errClosed = &pipeline.WaitError{Reason: "the process has closed its databases, as it is stopping"}
 
 // A Pool holds a process's databases, each opened at its first use. It is a
 // [flow.Databases].
 type Pool struct {
 	secrets flow.Secrets
+	files   *Files
 	closing sync.WaitGroup
 
 	mu   sync.Mutex
 	open map[pack.Database]*database // by all but Setup; nil once closed
 }
 
-// NewPool returns a Pool that finds connection strings in secrets. Call Close when done.
-func NewPool(secrets flow.Secrets) *Pool {
-	return &Pool{secrets: secrets, open: map[pack.Database]*database{}}
+// NewPool returns a Pool that finds connection strings in secrets, and agrees
+// on SQLite files with other processes through files. Call Close when done.
+func NewPool(secrets flow.Secrets, files *Files) *Pool {
+	return &Pool{secrets: secrets, files: files, open: map[pack.Database]*database{}}
 }
 
-// Commit implements [flow.Databases].
+// Commit implements [flow.Databases]. An outage is a [pipeline.DownError] that
+// holds a [pipeline.WaitError].
 func (p *Pool) Commit(ctx context.Context, tx *flow.Transaction) (flow.Result, error) {
 	db, err := p.find(tx.Database)
 	if err != nil {
 		return flow.Result{}, err
 	}
-	if err := db.setUp(ctx, tx.Database.Setup); err != nil {
-		return flow.Result{}, fmt.Errorf("database setup: %w", err)
-	}
 	result, err := db.commit(ctx, tx)
-	switch {
-	case db.driver.hopeless(err):
-		err = pipeline.GiveUp(err)
-	case err == nil && tx.WantRows && result.Rows == nil:
+	if err == nil && tx.WantRows && result.Rows == nil {
 		err = pipeline.GiveUp(fmt.Errorf("the statement ran, but its rows are larger than %d MiB", maxRows>>20))
 	}
 	return result, err
@@ -56,7 +57,7 @@ func (p *Pool) Commit(ctx context.Context, tx *flow.Transaction) (flow.Result, e
 func (p *Pool) Close() {
 	p.mu.Lock()
 	for _, db := range p.open {
-		p.closing.Go(db.close)
+		p.closing.Go(db.driver.close)
 	}
 	p.open = nil
 	p.mu.Unlock()
@@ -64,35 +65,48 @@ func (p *Pool) Close() {
 }
 
 // find returns the database that spec names now, since its secret may have been rotated.
-func (p *Pool) find(spec pack.Database) (_ *database, err error) {
+func (p *Pool) find(spec pack.Database) (*database, error) {
 	spec.Setup = ""
-	address := spec.SQLite
-	if spec.Postgres != "" {
-		if address, err = p.secrets.Secret(spec.Postgres); err != nil {
-			return nil, &pipeline.WaitError{Reason: err.Error(), Shared: true}
-		}
+	address, err := p.address(spec)
+	if err != nil {
+		return nil, &pipeline.WaitError{Reason: err.Error(), Shared: true}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	previous := p.open[spec]
-	switch {
-	case p.open == nil:
+	if p.open == nil {
 		return nil, errClosed
-	case previous != nil && previous.address == address:
-		return previous, nil
 	}
-	var d driver
-	if spec.Postgres != "" {
-		d, err = openPostgres(spec.Postgres, address)
-	} else {
-		d, err = openSQLite(address)
+	previous := p.open[spec]
+	if previous != nil && previous.address == address {
+		switch o := previous.outage.Load(); {
+		case o == nil:
+			return previous, nil
+		case time.Since(o.since) < reopenAfter:
+			return nil, o.err
+		}
 	}
+	d, err := p.newDriver(spec, address)
 	if err != nil {
 		return nil, &pipeline.WaitError{Reason: err.Error(), Shared: true}
 	}
 	if previous != nil {
-		p.closing.Go(previous.close)
+		p.closing.Go(previous.driver.close)
 	}
 	p.open[spec] = newDatabase(address, d)
 	return p.open[spec], nil
+}
+
+func (p *Pool) address(spec pack.Database) (string, error) {
+	if spec.Postgres != "" {
+		return p.secrets.Secret(spec.Postgres)
+	}
+	return spec.SQLite, nil
+}
+
+// newDriver does not connect yet.
+func (p *Pool) newDriver(spec pack.Database, address string) (driver, error) {
+	if spec.Postgres != "" {
+		return newPostgres(spec.Postgres, address)
+	}
+	return newSQLite(address, p.files)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/leak"
@@ -38,9 +39,25 @@ type client struct {
 	spec pack.Database
 }
 
-func newClient(t testing.TB, spec pack.Database) client {
+func newFiles(t testing.TB) *database.Files {
 	t.Helper()
-	pool := database.NewPool(secret.Source{})
+	js, err := jetstream.New(testenv.NATS(t).Connect(t))
+	check(t, err)
+	bucket, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "files"})
+	check(t, err)
+	return &database.Files{Bucket: bucket}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newClient(t testing.TB, spec pack.Database, files *database.Files) client {
+	t.Helper()
+	pool := database.NewPool(secret.Source{}, files)
 	t.Cleanup(pool.Close)
 	spec.Setup = schema
 	return client{t, pool, spec}
@@ -48,13 +65,13 @@ func newClient(t testing.TB, spec pack.Database) client {
 
 func sqliteClient(t testing.TB) client {
 	t.Helper()
-	return newClient(t, pack.Database{SQLite: filepath.Join(t.TempDir(), "new folder", "a?b#c%20.db")})
+	return newClient(t, pack.Database{SQLite: filepath.Join(t.TempDir(), "new folder", "a?b#c%20.db")}, newFiles(t))
 }
 
 func postgresClient(t testing.TB, server *testenv.PostgresServer) client {
 	t.Helper()
 	t.Setenv("TEST_DATABASE_URL", server.URL())
-	return newClient(t, pack.Database{Postgres: "TEST_DATABASE_URL"})
+	return newClient(t, pack.Database{Postgres: "TEST_DATABASE_URL"}, nil)
 }
 
 // statement takes its arguments as JSON.
@@ -84,7 +101,7 @@ func (c client) expect(want string, sql string, args ...string) {
 	}
 }
 
-func fate(err error) string {
+func meaning(err error) string {
 	if _, ok := errors.AsType[*pipeline.GiveUpError](err); ok {
 		return "dead"
 	}
@@ -101,7 +118,8 @@ func fate(err error) string {
 func runCommon(t *testing.T, open func(testing.TB) client) {
 	t.Helper()
 	for name, test := range map[string]func(*testing.T, client){
-		"values stay exact": valuesStayExact, "errors": errorsAreSorted, "a bad row fails alone": badRowsFailAlone,
+		"values stay exact": valuesStayExact, "errors": errorsAreSorted,
+		"numbers compare as numbers": numbersCompareAsNumbers, "a bad row fails alone": badRowsFailAlone,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := open(t)
@@ -131,15 +149,15 @@ func errorsAreSorted(t *testing.T, c client) {
 		`insert into later values (1)`:         "retry",
 		`insert into t (later) values (1)`:     "retry",
 	} {
-		if err := c.exec(t.Context(), statement(`insert into t (id) values (9)`), statement(sql)); fate(err) != want {
-			t.Errorf("%s: got %s (%v), want %s", sql, fate(err), err, want)
+		if err := c.exec(t.Context(), statement(`insert into t (id) values (9)`), statement(sql)); meaning(err) != want {
+			t.Errorf("%s: got %s (%v), want %s", sql, meaning(err), err, want)
 		}
 	}
 	c.expect(`0 []`, `select id from t`)
 
 	_, err := c.query(statement(`with recursive r(i) as (select 1 union all select i + 1 from r where i < 17) select $1 as big from r`,
 		`"`+strings.Repeat("x", 1<<20)+`"`))
-	if fate(err) != "dead" || !strings.Contains(err.Error(), "16 MiB") {
+	if meaning(err) != "dead" || !strings.Contains(err.Error(), "16 MiB") {
 		t.Errorf("too many rows: got %v", err)
 	}
 }
@@ -156,7 +174,7 @@ func badRowsFailAlone(t *testing.T, c client) {
 			statements, want = append(statements, statement(`insert into child values (-1)`)), "dead"
 		}
 		wg.Go(func() {
-			if err := c.exec(t.Context(), statements...); fate(err) != want {
+			if err := c.exec(t.Context(), statements...); meaning(err) != want {
 				t.Errorf("row %d: got %v, want %s", i, err, want)
 			}
 		})
@@ -181,7 +199,7 @@ func TestSQLite(t *testing.T) {
 	t.Run("a closed pool runs nothing", func(t *testing.T) {
 		c := sqliteClient(t)
 		c.pool.Close()
-		if err := c.exec(t.Context(), statement(`select 1`)); fate(err) != "wait" {
+		if err := c.exec(t.Context(), statement(`select 1`)); meaning(err) != "wait" {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -208,7 +226,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("a locked row holds up no other", func(t *testing.T) { lockedRowsWaitAlone(t, open(t), server) })
 	t.Run("a deadlock is retried", func(t *testing.T) {
 		err := open(t).exec(t.Context(), statement(`do $$ begin raise exception using errcode = 'deadlock_detected'; end $$`))
-		if fate(err) != "retry" || !strings.Contains(err.Error(), "40P01") {
+		if meaning(err) != "retry" || !strings.Contains(err.Error(), "40P01") {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -217,25 +235,16 @@ func TestPostgres(t *testing.T) {
 		for _, step := range [][2]string{
 			{"", "wait"},
 			{"postgres://ann:hunter2@[", "wait"},
-			{strings.Replace(server.URL(), "postgres@", "nobody:hunter2@", 1), "retry"},
+			{strings.Replace(server.URL(), "postgres@", "nobody:hunter2@", 1), "wait"},
 			{server.URL(), "done"},
 		} {
 			t.Setenv(c.spec.Postgres, step[0])
-			if err := c.exec(t.Context(), statement(`select 1`)); fate(err) != step[1] || strings.Contains(fmt.Sprint(err), "hunter2") {
+			if err := c.exec(t.Context(), statement(`select 1`)); meaning(err) != step[1] || strings.Contains(fmt.Sprint(err), "hunter2") {
 				t.Errorf("%q: got %v, want %s", step[0], err, step[1])
 			}
 		}
 	})
-	t.Run("an outage is retried", func(t *testing.T) {
-		c := open(t)
-		c.expect(`1 [{"up":1}]`, `select 1 up`)
-		server.Stop()
-		if err := c.exec(t.Context(), statement(`select 1`)); fate(err) != "retry" {
-			t.Errorf("got %v", err)
-		}
-		server.Start(t)
-		c.expect(`1 [{"up":1}]`, `select 1 up`)
-	})
+	t.Run("trouble with a connection makes work wait", func(t *testing.T) { postgresOutages(t, server) })
 }
 
 func transactionsShareCommits(c client) {
@@ -275,7 +284,7 @@ func lockedRowsWaitAlone(t *testing.T, c client, server *testenv.PostgresServer)
 
 	impatient, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
-	if err := c.exec(impatient, increment); fate(err) != "retry" {
+	if err := c.exec(impatient, increment); meaning(err) != "retry" {
 		t.Errorf("past its timeout: got %v", err)
 	}
 

@@ -3,13 +3,15 @@ package database
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -17,12 +19,14 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/internal/flow"
-	"github.com/sluice/sluice/internal/pack/formula"
+	"github.com/sluice/sluice/internal/outbound/batch"
 )
 
 const (
 	defaultConnections = 10
 	groupConnections   = 2
+	// connectTimeout is for a new connection, and for the test of an idle one.
+	connectTimeout = 5 * time.Second
 
 	// hurry makes a statement that is slow or waits for a lock leave its group.
 	// It also breaks deadlocks between groups early.
@@ -37,18 +41,22 @@ const (
 // unnamed, which suits connection poolers and survives changes to the schema.
 type postgres struct {
 	pool *pgxpool.Pool
+	host string
 	// alone keeps slow transactions off the connections that groups need.
 	alone *semaphore.Weighted
 }
 
-func openPostgres(secretName, address string) (*postgres, error) {
+func newPostgres(secretName, address string) (*postgres, error) {
 	config, err := pgxpool.ParseConfig(address)
 	if err != nil { // its text would quote the secret
-		return nil, fmt.Errorf("secret %s is not a usable PostgreSQL connection string, such as postgres://user:password@host/database", secretName)
+		return nil, fmt.Errorf("secret %s is not a usable PostgreSQL connection string, "+
+			"such as postgres://user:password@host/database", secretName)
 	}
 	if !strings.Contains(address, "pool_max_conns") {
 		config.MaxConns = defaultConnections
 	}
+	config.PingTimeout = connectTimeout
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
 	// Wait until the server has cancelled a statement, or it could still commit
 	// after the object's next one.
 	config.ConnConfig.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
@@ -63,65 +71,89 @@ func openPostgres(secretName, address string) (*postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &postgres{pool: pool, alone: semaphore.NewWeighted(int64(max(1, config.MaxConns-groupConnections)))}, nil
+	return &postgres{
+		pool:  pool,
+		host:  net.JoinHostPort(config.ConnConfig.Host, strconv.Itoa(int(config.ConnConfig.Port))),
+		alone: semaphore.NewWeighted(int64(max(1, config.MaxConns-groupConnections))),
+	}, nil
 }
 
 func (*postgres) writers() int { return groupConnections }
 
 func (p *postgres) close() { p.pool.Close() }
 
-func (p *postgres) script(ctx context.Context, statements string) error {
-	_, err := p.pool.Exec(ctx, setupLock+statements)
-	return err
+func (p *postgres) destination() string { return p.host }
+
+func (p *postgres) setUp(ctx context.Context, script string) error {
+	if script == "" {
+		return nil
+	}
+	return p.use(ctx, func(conn *pgx.Conn) error { return conn.PgConn().Exec(ctx, setupLock+script).Close() })
 }
 
-func (p *postgres) commit(ctx context.Context, jobs []*job, group bool) error {
-	var batch pgconn.Batch
+func (p *postgres) commit(ctx context.Context, txs []*flow.Transaction, group bool) ([]flow.Result, error) {
+	// The server takes these as one transaction.
+	var statements pgconn.Batch
 	if group {
-		batch.ExecParams(hurry, nil, nil, nil, nil)
+		statements.ExecParams(hurry, nil, nil, nil, nil)
 	} else {
 		if err := p.alone.Acquire(ctx, 1); err != nil {
-			return err
+			return nil, errNotStarted
 		}
 		defer p.alone.Release(1)
 	}
-	for _, j := range jobs {
-		for _, statement := range j.Statements {
-			batch.ExecParams(statement.SQL, textArgs(statement.Args), nil, nil, nil)
+	for _, tx := range txs {
+		for _, statement := range tx.Statements {
+			statements.ExecParams(statement.SQL, textArgs(statement.Args), parameterTypes(statement), nil, nil)
 		}
 	}
-	conn, err := p.pool.Acquire(ctx)
-	if err != nil {
-		return unavailableError{err}
-	}
-	defer conn.Release()
 
-	// The server takes a batch as one transaction.
-	results := conn.Conn().PgConn().ExecBatch(ctx, &batch)
-	if group && results.NextResult() {
-		_, _ = results.ResultReader().Close() // a failure shows again below
-	}
-	for i, j := range jobs {
-		if j.result, err = readResult(results, j.Transaction, conn.Conn().TypeMap()); err != nil {
-			_ = results.Close() // the same error
-			return memberError{i, err}
+	results := make([]flow.Result, len(txs))
+	err := p.use(ctx, func(conn *pgx.Conn) (err error) {
+		replies := conn.PgConn().ExecBatch(ctx, &statements)
+		if group && replies.NextResult() {
+			_, _ = replies.ResultReader().Close() // a failure shows again below
 		}
-	}
-	return results.Close()
+		for i, tx := range txs {
+			results[i], err = readResult(replies, tx, conn.TypeMap())
+			if err != nil {
+				_ = replies.Close() // the same error
+				return &batch.SpoiledError{Culprit: i, Err: err}
+			}
+		}
+		return replies.Close()
+	})
+	return results, err
 }
 
-func textArgs(values []formula.Value) [][]byte {
-	args := make([][]byte, len(values))
-	for i, v := range values {
-		if !v.IsNull() {
-			args[i] = []byte(v.String())
-		}
+// use calls do with a connection, and marks the errors that are the connection's.
+func (p *postgres) use(ctx context.Context, do func(*pgx.Conn) error) error {
+	conn, err := p.pool.Acquire(ctx)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return errNotStarted
+	case err != nil:
+		return connectionError{err}
 	}
-	return args
+	defer conn.Release()
+	err = do(conn.Conn())
+	if err != nil && (conn.Conn().IsClosed() || isOfPostgresServer(err)) {
+		return connectionError{err}
+	}
+	return err
+}
+
+// isOfPostgresServer reports whether err is about the state of a server that
+// still answers. Errors such as a shutdown close the connection instead.
+func isOfPostgresServer(err error) bool {
+	const readOnly, diskFull, tooManyConnections, cannotConnectNow, ioError = "25006", "53100", "53300", "57P03", "58030"
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.Contains([]string{readOnly, diskFull, tooManyConnections, cannotConnectNow, ioError}, refusal.Code)
 }
 
 // readResult reads the results of tx's statements, and returns the last.
-func readResult(results *pgconn.MultiResultReader, tx *flow.Transaction, types *pgtype.Map) (result flow.Result, err error) {
+func readResult(results *pgconn.MultiResultReader, tx *flow.Transaction, types *pgtype.Map) (flow.Result, error) {
+	var result flow.Result
 	for i := range tx.Statements {
 		if !results.NextResult() {
 			return result, cmp.Or(results.Close(), errors.New("the server sent no result"))
@@ -139,43 +171,10 @@ func readResult(results *pgconn.MultiResultReader, tx *flow.Transaction, types *
 	return result, nil
 }
 
-func readRows(reader *pgconn.ResultReader, types *pgtype.Map) []byte {
-	var rows rowList
-	fields := reader.FieldDescriptions()
-	for _, field := range fields {
-		rows.columns = append(rows.columns, field.Name)
-	}
-	for reader.NextRow() {
-		cells := reader.Values()
-		rows.add(func(i int) formula.Value { return postgresValue(types, fields[i].DataTypeOID, cells[i]) })
-	}
-	return rows.json()
-}
-
-func postgresValue(types *pgtype.Map, oid uint32, text []byte) formula.Value {
-	if text == nil {
-		return formula.Value{}
-	}
-	switch oid {
-	case pgtype.BoolOID:
-		return formula.Bool(string(text) == "t")
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID,
-		pgtype.JSONOID, pgtype.JSONBOID:
-		if json.Valid(text) { // NaN is not
-			return formula.JSON(text)
-		}
-	case pgtype.TimestamptzOID:
-		var t time.Time
-		if types.Scan(oid, pgtype.TextFormatCode, text, &t) == nil { // infinity is no time
-			return timeValue(t)
-		}
-	}
-	return formula.Bytes(text)
-}
-
 func (*postgres) hopeless(err error) bool {
+	_, ofConnection := errors.AsType[connectionError](err)
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok {
+	if !ok || ofConnection {
 		return false
 	}
 	// A migration or a grant may be on its way.
@@ -184,7 +183,6 @@ func (*postgres) hopeless(err error) bool {
 		return false
 	}
 	const cardinality, data, constraint, syntax, checkOption, tooLarge, raised = "21", "22", "23", "42", "44", "54", "P0"
-	return slices.ContainsFunc([]string{cardinality, data, constraint, syntax, checkOption, tooLarge, raised}, func(class string) bool {
-		return strings.HasPrefix(refusal.Code, class)
-	})
+	classes := []string{cardinality, data, constraint, syntax, checkOption, tooLarge, raised}
+	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
 }

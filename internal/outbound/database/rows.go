@@ -1,8 +1,6 @@
 package database
 
 import (
-	"time"
-
 	"github.com/sluice/sluice/internal/pack/formula"
 )
 
@@ -45,5 +43,3 @@ func (l *rowList) json() []byte {
 		return append(l.text, ']')
 	}
 }
-
-func timeValue(t time.Time) formula.Value { return formula.String(t.UTC().Format(time.RFC3339Nano)) }
