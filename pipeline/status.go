@@ -36,6 +36,9 @@ type LaneStatus struct {
 	// paused or in a wait that is no fault: a coalescing window, a wait that the
 	// flow asked for, or the wait for an absent record.
 	StalledSince time.Time `json:"stalledSince,omitzero"`
+	// Reading counts the runs that wait for their record. A lane that has only waited
+	// its turn is stalled no longer than since its first run in flight began.
+	Reading int `json:"reading,omitempty"`
 	// Retrying counts the objects whose last try failed, and Orphaned those
 	// whose flow an edit of the pack has taken away.
 	Retrying int `json:"retrying,omitempty"`

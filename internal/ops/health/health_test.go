@@ -113,6 +113,10 @@ var cases = map[string]struct {
 		[]edit{lane("a", 11, pipeline.LaneStatus{Running: 2}), lane("b", 0, pipeline.LaneStatus{}), finished("sync", 0)},
 		[]string{"failed stuck: crm.sync (account a) is stuck, with 5 waiting and none finished for 11s: no error yet"},
 	},
+	"one account's reads hang while the others move": {
+		[]edit{lane("a", 11, pipeline.LaneStatus{Reading: 2}), finished("sync", 0)},
+		[]string{"failed stuck: crm.sync (account a) is stuck, with 5 waiting and none finished for 11s: no error yet"},
+	},
 	"one account is revoked while the others move": {
 		[]edit{lane("a", 11, pipeline.LaneStatus{Held: true, Trouble: "401"}), finished("sync", 0)},
 		[]string{"failed stuck: crm.sync (account a) is stuck, with 5 waiting and none finished for 11s: 401"},

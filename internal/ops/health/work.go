@@ -41,15 +41,15 @@ func kindOf(lane *pipeline.LaneStatus, p *Process) Kind {
 func waitsItsTurn(lane *pipeline.LaneStatus, p *Process) bool {
 	troubled := lane.Trouble != "" || lane.Held || lane.Failing || lane.Retrying > 0 || lane.Orphaned > 0
 	flowMoves := p.Now.Sub(p.Finished[FlowName{lane.Namespace, lane.Flow}]) < StuckAfter
-	return !troubled && lane.Running == 0 && flowMoves
+	return !troubled && lane.Running+lane.Reading == 0 && flowMoves
 }
 
 // A laneGroup sums up the lanes of one flow that have the same thing wrong,
 // over all accounts and dispatchers.
 type laneGroup struct {
-	accounts                             map[string]bool
-	backlog, running, retrying, orphaned int
-	stalled, oldest                      time.Duration
+	accounts                                      map[string]bool
+	backlog, running, reading, retrying, orphaned int
+	stalled, oldest                               time.Duration
 	// causes counts the lanes by their trouble.
 	causes map[string]int
 }
@@ -58,6 +58,7 @@ func (g *laneGroup) add(lane *pipeline.LaneStatus, now time.Time) {
 	g.accounts[lane.Account] = true
 	g.backlog += lane.Backlog
 	g.running += lane.Running
+	g.reading += lane.Reading
 	g.retrying += lane.Retrying
 	g.orphaned += lane.Orphaned
 	g.oldest = max(g.oldest, now.Sub(lane.Oldest))
@@ -79,6 +80,18 @@ func (g *laneGroup) cause() (commonest string) {
 	return commonest
 }
 
+// symptom says what can be seen of lanes that are stuck with no error.
+func (g *laneGroup) symptom() string {
+	switch {
+	case g.running > 0:
+		return "no error yet, but no answer either to " + counted(g.running, "run") + " in flight"
+	case g.reading > 0:
+		return "no error yet, but no answer either to the reads of " + counted(g.reading, "record")
+	default:
+		return "no run starts, and no error says why"
+	}
+}
+
 func (g *laneGroup) finding(kind Kind, flow FlowName) Finding {
 	f := Finding{Level: Warning, Kind: kind, Namespace: flow.Namespace, Flow: flow.Flow}
 	name := fmt.Sprintf("%s (%d accounts)", nameOf(flow.Namespace, flow.Flow, ""), len(g.accounts))
@@ -91,10 +104,7 @@ func (g *laneGroup) finding(kind Kind, flow FlowName) Finding {
 	case KindStuck:
 		f.Level = Failed
 		f.Detail = fmt.Sprintf("%s is stuck, with %d waiting and none finished for %v", name, g.backlog, seconds(g.stalled))
-		if cause == "" && g.running > 0 {
-			cause = "no error yet, but no answer either to " + counted(g.running, "run") + " in flight"
-		}
-		cause = cmp.Or(cause, "no run starts, and no error says why")
+		cause = cmp.Or(cause, g.symptom())
 	case KindOrphaned:
 		f.Detail = fmt.Sprintf("%s has %s whose flow an edit of the pack took away", name, counted(g.orphaned, "object"))
 	case KindRetrying:

@@ -51,6 +51,9 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			[]string{"crm.b has 1 waiting: they " + rename + "c"},
 		},
 		"another flow": {routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a", "c"), []string{"crm.a has 3 waiting: they start afresh in the flow c"}},
+		"a rename and a wider pattern": {
+			routed(toA, "a"), routed(`{match: "*", flow: c}`, "c"), []string{"crm.a has 3 waiting: they " + lose},
+		},
 		"two renames at once": {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: c, also: [{flow: d}]}`, "c", "d"),
 			[]string{"crm.a has 3 waiting: they " + lose, "crm.b has 1 waiting: they " + lose},

@@ -68,13 +68,14 @@ func covers(a, b pack.Route) bool {
 }
 
 // successor returns the flow in which work goes on when heir takes the place of
-// its route: its own, or else the only new flow if its own is the only one gone.
+// its route. That is its own, or else the only new flow if its own is the only
+// one gone and heir is the same route, as [pipeline.Follow] has it.
 func successor(flow string, route, heir pack.Route) string {
 	gone, added := flowsOnlyIn(route, heir), flowsOnlyIn(heir, route)
 	switch {
 	case !slices.Contains(gone, flow):
 		return flow
-	case len(gone) == 1 && len(added) == 1:
+	case len(gone) == 1 && len(added) == 1 && heir.Match == route.Match && heir.When == route.When:
 		return added[0]
 	default:
 		return nowhere

@@ -224,6 +224,9 @@ func (l *lane) owesProgress(now time.Time) bool {
 	return waiting+l.active > 0 || l.suspect != nil
 }
 
+// reading counts the runs that wait for their record.
+func (l *lane) reading() int { return l.active - l.invoking - l.prepared.Len() }
+
 // A backlog counts a lane's WorkItems, also those that are not at the head of a queue.
 type backlog struct {
 	items    int

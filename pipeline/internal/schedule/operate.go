@@ -53,7 +53,7 @@ func (s *Scheduler) Lanes(now time.Time) (lanes []pipeline.LaneStatus) {
 func (l *lane) status(now time.Time) pipeline.LaneStatus {
 	status := pipeline.LaneStatus{
 		Namespace: l.key.Namespace, Flow: l.key.Flow, Account: l.key.Account,
-		Backlog: l.backlog.items, Running: l.invoking, Oldest: l.backlog.oldest(now),
+		Backlog: l.backlog.items, Running: l.invoking, Reading: l.reading(), Oldest: l.backlog.oldest(now),
 		Paused: l.paused, Held: now.Before(l.hold.until), Trouble: l.trouble, StalledSince: l.stalledSince,
 		Failing:  l.breaker.condition != healthy || l.flow.breaker.condition != healthy,
 		Retrying: l.sleeping[pipeline.WaitBackoff] + l.ready[retry].Len(),
