@@ -59,7 +59,7 @@ type Class struct {
 	Namespace, Account, EventKind string
 	// Flow, Route and Flows are the first [Binding].
 	Flow, Route, Flows string
-	// Edition is that of the [Route], or 0.
+	// Edition is that of the [Route], or 0 if the event could not be routed then.
 	Edition int64
 	// Branch is empty for a route's own flow, and names the flow for each
 	// further one. Each branch has its own order.

@@ -25,6 +25,8 @@ type memoryService struct {
 	restored    []*pipeline.WorkItem
 	interrupted bool
 	failure     error // of Renew
+	// claimedSize is added to each WorkItem's size, which spares a test the memory.
+	claimedSize int
 
 	journal
 	// onDisk is the journal as of the last checkpoint before changedAt.
@@ -103,6 +105,7 @@ func (m *memoryService) Claim(ctx context.Context, plan pipeline.Planner) ([]*pi
 	}
 	items, err := plan(ctx, events)
 	for _, item := range items {
+		item.Size += int32(m.claimedSize)
 		m.live[item] = nil
 	}
 	return items, err

@@ -179,3 +179,80 @@ func TestShortHoldKeepsTheRecordsThatWereRead(t *testing.T) {
 		r.want("successes and reads", []any{len(r.successes()), reads.Load()}, "[150 150]")
 	})
 }
+
+func TestTheVendorHasTheLastWordOnADeletion(t *testing.T) {
+	for name, c := range map[string]struct {
+		goneAfter time.Duration
+		want      string
+	}{
+		"it is gone":           {0, "[true ]"},
+		"its read lags":        {2 * time.Second, "[true ]"},
+		"it has been restored": {time.Hour, "[false {}]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, func(r *rig) {
+				r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100}
+				gone := time.Now().Add(c.goneAfter)
+				r.read = func(*pipeline.QueueEnvelope) (json.RawMessage, error) {
+					if time.Now().Before(gone) {
+						return []byte("{}"), nil
+					}
+					return nil, pipeline.ErrRecordDeleted
+				}
+				var saw []any
+				r.answer(func(inv *pipeline.Invocation) error {
+					saw = []any{inv.Event().Deletion, string(inv.Record)}
+					return pipeline.GiveUp(errFailed)
+				})
+				r.sendEvents(deletion("a1"))
+				r.pass(10 * time.Second)
+				r.want("deletion and record", saw, c.want)
+				r.want("the letter's event is a deletion", r.memory.letters[0].Envelope.Deletion, "true")
+			})
+		})
+	}
+}
+
+func TestAnEventThatComesAfterItsObjectsDeletionIsDone(t *testing.T) {
+	inRig(t, func(r *rig) {
+		reading(r)
+		r.sendEvents(deletion("a1"), event("a2"))
+		r.pass(15 * time.Second)
+		r.want("tries and outcomes", []any{r.ended(), r.memory.outcomes()}, "[[a1] [done]]")
+
+		r.deletedInHistory = true
+		r.handOver()
+		r.send("a3")
+		r.pass(3 * time.Minute)
+		r.want("outcomes and dead, in a new process", []any{r.memory.outcomes(), r.memory.dead()}, "[[done done] []]")
+	})
+}
+
+func TestTheWaitForARecordStartsAnewOnceItWasFound(t *testing.T) {
+	inRig(t, func(r *rig) {
+		version, _ := reading(r)
+		r.answer(func(*pipeline.Invocation) error { return &pipeline.WaitError{For: 10 * time.Minute} })
+		r.send("a1")
+		r.pass(100 * time.Second)
+		version.Store(1)
+		r.pass(time.Minute)
+		version.Store(0)
+		r.pass(11 * time.Minute)
+		r.want("dead", r.memory.dead(), "[]")
+	})
+}
+
+func TestTimeInWhichNothingRanCountsTowardNoLimit(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.answer(failing())
+		r.send("a1")
+		r.pass(70 * time.Hour)
+		r.kill()
+		r.pass(9 * 24 * time.Hour)
+		r.start()
+		r.pass(time.Hour)
+		r.want("dead after 71 hours of running", r.memory.dead(), "[]")
+		r.pass(2 * time.Hour)
+		r.want("dead after 73", len(r.memory.dead()), "1")
+	})
+}

@@ -6,8 +6,17 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
+// A Recorder is the part of a [pipeline.WorkItemService] that takes verdicts.
+type Recorder interface {
+	Retry(item *pipeline.WorkItem, state *pipeline.State)
+	Fork(item *pipeline.WorkItem, state *pipeline.State, more []*pipeline.WorkItem)
+	Complete(items []*pipeline.WorkItem, note *pipeline.Note)
+	Fail(items []*pipeline.WorkItem, letter *pipeline.DeadLetter)
+	WriteSyncState(state *pipeline.SyncState)
+}
+
 // Record tells a partition's service the verdict on t.
-func Record(service pipeline.WorkItemService, t *Try, v *Verdict, now time.Time) {
+func Record(service Recorder, t *Try, v *Verdict, now time.Time) {
 	switch {
 	case v.Action == Finish:
 		service.Complete(t.Group(), note(t, v, now))

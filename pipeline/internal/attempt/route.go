@@ -54,6 +54,7 @@ func (r *Runner) follow(t *Try, from pipeline.Binding) (pipeline.Placement, erro
 		return pipeline.Placement{}, err
 	}
 	for _, further := range placements[1:] {
+		further.Edition = 0 // or it would be newer than that of later events
 		t.Forks = append(t.Forks, newItem(head.Sequence, head.Object, head.Size, e, further))
 	}
 	return placements[0], nil

@@ -163,7 +163,7 @@ func (q *queue) group() []*pipeline.WorkItem {
 			break
 		}
 		// Only a head is checked for overtaking.
-		if next.Edition != last.Edition && len(q.partition.ordered[q.items[0].Object]) > 1 {
+		if !sameEdition(next, last) && len(q.partition.ordered[q.items[0].Object]) > 1 {
 			break
 		}
 		last = next

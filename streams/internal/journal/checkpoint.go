@@ -81,7 +81,7 @@ func Decode(data []byte) (*Checkpoint, error) {
 	var c Checkpoint
 	err := gob.NewDecoder(bytes.NewReader(body)).Decode(&c)
 	if err == nil && version == 1 {
-		err = migrateWaits(&c, body)
+		err = migrateV1(&c, body)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decode checkpoint: %w", err)

@@ -17,14 +17,20 @@ type stateV1 struct {
 // absentLimitV1 is the limit by which version 1 knew a wait for an absent record.
 const absentLimitV1 = 2 * time.Minute
 
-// migrateWaits completes c, which was decoded from a body of version 1. The
+// editionV1 stands for whatever routes the work of version 1 was planned by.
+const editionV1 = 1
+
+// migrateV1 completes c, which was decoded from a body of version 1. The
 // WorkItems' clocks start anew, since version 1 counted time in which nothing ran.
-func migrateWaits(c *Checkpoint, body []byte) error {
+func migrateV1(c *Checkpoint, body []byte) error {
 	var old struct {
 		Parked []struct{ State *stateV1 }
 	}
 	if err := gob.NewDecoder(bytes.NewReader(body)).Decode(&old); err != nil {
 		return err
+	}
+	for i := range c.Classes {
+		c.Classes[i].Edition = editionV1
 	}
 	for i, parked := range old.Parked {
 		if parked.State != nil {
