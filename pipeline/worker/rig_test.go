@@ -61,14 +61,18 @@ func inRig(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) start() {
-	r.worker = New(Config{
+func (r *rig) newWorker() *Worker {
+	return New(Config{
 		Routes: r, Flows: r, Records: r, Invoker: r, MaxMemory: 1 << 30, MaxStore: 1 << 30,
 		Refresh:    func(context.Context) error { return nil },
 		Carry:      func(_, _, _ string, progress pipeline.Progress) pipeline.Progress { return progress },
 		WasDeleted: func(context.Context, pipeline.Digest) (bool, error) { return r.deletedInHistory, nil },
 		Observe:    func(*pipeline.Report) {},
 	})
+}
+
+func (r *rig) start() {
+	r.worker = r.newWorker()
 	r.yield, r.done = make(chan struct{}), make(chan error, 1)
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancel(r.t.Context())
