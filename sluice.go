@@ -45,6 +45,9 @@ type Config struct {
 	// Retain and MaxStore bound the history in time, and the store in bytes.
 	Retain   time.Duration
 	MaxStore int64
+	// MaxMemory bounds the bytes that waiting and running work takes in memory.
+	// Senders that fill their share of it are slowed, and then refused.
+	MaxMemory int64
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -83,7 +86,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		Listen: cmp.Or(cfg.Listen, app.DefaultListen), Admin: cmp.Or(cfg.Admin, app.DefaultAdmin),
 		PublicURL: cfg.PublicURL, NATS: cfg.NATS, NATSListen: cmp.Or(cfg.NATSListen, app.DefaultNATSListen),
 		Concurrency: cfg.Concurrency, Layout: streams.Layout{Retain: cfg.Retain, MaxStore: cfg.MaxStore},
-		Log: log,
+		MaxMemory: cfg.MaxMemory, Log: log,
 	})
 	if err != nil {
 		return nil, err

@@ -34,10 +34,8 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 	} else if err != nil {
 		return nil, openError(err)
 	}
-	if revision, err := s.state.GetLatest(ctx, state.LayoutKey, &s.layout); err != nil {
+	if s.layout, _, err = s.state.Layout(ctx); err != nil {
 		return nil, openError(err)
-	} else if revision == 0 {
-		return nil, errNoStore
 	}
 	js := client.JetStream()
 	for name, bucket := range map[string]*jetstream.KeyValue{
@@ -55,7 +53,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 }
 
 func openError(err error) error {
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
+	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, state.ErrNoLayout) {
 		return errNoStore
 	}
 	return fmt.Errorf("open the store: %w", err)
@@ -106,5 +104,5 @@ func declare(ctx context.Context, nc *nats.Conn, want Layout) error {
 	if err != nil {
 		return err
 	}
-	return shared.Put(ctx, state.LayoutKey, want)
+	return shared.PutLayout(ctx, want)
 }

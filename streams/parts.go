@@ -2,6 +2,7 @@ package streams
 
 import (
 	"github.com/sluice/sluice/streams/internal/backup"
+	"github.com/sluice/sluice/streams/internal/events"
 	"github.com/sluice/sluice/streams/internal/history"
 	"github.com/sluice/sluice/streams/internal/inbox"
 	"github.com/sluice/sluice/streams/internal/janitor"
@@ -9,6 +10,7 @@ import (
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/lease"
 	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/losses"
 	"github.com/sluice/sluice/streams/internal/partition"
 	"github.com/sluice/sluice/streams/internal/room"
 	"github.com/sluice/sluice/streams/internal/state"
@@ -25,7 +27,18 @@ type (
 	Layout        = layout.Layout
 	Gate          = room.Gate
 	JanitorConfig = janitor.Config
+	Memory        = room.Memory
+	Loss          = losses.Loss
 )
+
+// The bounds of a dispatcher's memory.
+const (
+	DefaultMaxMemory = room.DefaultMaxMemory
+	MinMaxMemory     = room.MinMaxMemory
+)
+
+// NewMemory returns what the partitions of a dispatcher with maxMemory bytes share.
+func NewMemory(maxMemory int64) *Memory { return room.NewMemory(maxMemory) }
 
 // Who holds which work.
 type (
@@ -35,6 +48,7 @@ type (
 	Partition  = partition.Partition
 	Standing   = partition.Standing
 	Unfinished = partition.Unfinished
+	Unclaimed  = events.Unclaimed
 	Pauses     = state.Pauses
 )
 

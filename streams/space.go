@@ -8,7 +8,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/streams/internal/layout"
-	"github.com/sluice/sluice/streams/internal/state"
 )
 
 // Space is what the store holds.
@@ -31,8 +30,8 @@ const nearlyFull = 0.9
 
 // Space measures the store.
 func (s *Store) Space(ctx context.Context) (Space, error) {
-	var shape Layout // an operator may have changed it since the store was opened
-	if _, err := s.state.Get(ctx, state.LayoutKey, &shape); err != nil {
+	shape, _, err := s.state.Layout(ctx) // an operator may have changed it since the store was opened
+	if err != nil {
 		return Space{}, err
 	}
 	space := Space{MaxBytes: shape.MaxStore}

@@ -13,11 +13,13 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/loop"
+	"github.com/sluice/sluice/streams/internal/events"
 	"github.com/sluice/sluice/streams/internal/history"
 	"github.com/sluice/sluice/streams/internal/inbox"
 	"github.com/sluice/sluice/streams/internal/janitor"
@@ -25,6 +27,7 @@ import (
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/lease"
 	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/losses"
 	"github.com/sluice/sluice/streams/internal/partition"
 	"github.com/sluice/sluice/streams/internal/room"
 	"github.com/sluice/sluice/streams/internal/state"
@@ -99,10 +102,22 @@ func (s *Store) Replicas(ctx context.Context) ([]Replica, error) { return lease.
 
 // OpenPartition takes over the partition that held is for, and fences its
 // former holder. The caller must Close it.
-func (s *Store) OpenPartition(ctx context.Context, held *Lease) (*Partition, error) {
+func (s *Store) OpenPartition(ctx context.Context, held *Lease, memory *Memory) (*Partition, error) {
 	return partition.Open(ctx, partition.Parts{
-		Client: s.client, State: s.state, Gate: s.gate, History: s.History(), Letters: s.DLQ(), Log: s.log,
+		Client: s.client, State: s.state, Gate: s.gate, Memory: memory, History: s.History(), Letters: s.DLQ(),
+		Losses: losses.NewRecord(s.state, s.log), Loops: s.loops,
 	}, held)
+}
+
+// Unclaimed returns, for each partition that has any, the events that no holder
+// has claimed and checkpointed. It asks the server.
+func (s *Store) Unclaimed(ctx context.Context) ([]Unclaimed, error) {
+	return events.ListUnclaimed(ctx, s.client, s.layout.Partitions)
+}
+
+// Losses returns the damage that the store has found in itself in the last days.
+func (s *Store) Losses(ctx context.Context) ([]Loss, error) {
+	return losses.NewRecord(s.state, s.log).List(ctx, time.Now())
 }
 
 // RunJanitor keeps the store within its [Layout] until ctx ends.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/sluice/sluice/internal/leak"
 	"github.com/sluice/sluice/streams/internal/layout"
-	"github.com/sluice/sluice/streams/internal/state"
 	"github.com/sluice/sluice/streams/internal/storetest"
 )
 
@@ -51,7 +50,7 @@ func TestLayoutIsKeptUnlessChanged(t *testing.T) {
 	if _, err := Create(t.Context(), s.Conn(), Layout{Partitions: 4}, s.log); err == nil {
 		t.Error("the partitions changed")
 	}
-	must(must(s.client.JetStream().KeyValue(t.Context(), layout.StateBucket)).PutString(t.Context(), state.LayoutKey, `{"v":2,"value":[]}`))
+	must(must(s.client.JetStream().KeyValue(t.Context(), layout.StateBucket)).PutString(t.Context(), "layout", `{"v":3,"value":[]}`))
 	if _, err := Open(t.Context(), s.Conn(), s.log); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer layout: %v", err)
 	}

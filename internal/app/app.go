@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -66,6 +67,8 @@ type Config struct {
 	Packs       string
 	Layout      streams.Layout
 	Concurrency int
+	// MaxMemory bounds a dispatcher's memory, in bytes. Zero is the default.
+	MaxMemory int64
 	// Flows serves external flows in this process.
 	Flows map[flowrpc.Flow]pipeline.FlowInvoker
 	Log   *slog.Logger
@@ -105,6 +108,7 @@ type App struct {
 
 // Start returns once the roles are at work. ctx bounds the start alone.
 func Start(ctx context.Context, cfg Config) (_ *App, err error) {
+	cfg.MaxMemory = cmp.Or(cfg.MaxMemory, streams.DefaultMaxMemory)
 	host, _ := os.Hostname() // it only makes the name easier to read
 	a := &App{
 		cfg: cfg, secrets: secret.Source{Dir: cfg.Secrets},
@@ -116,6 +120,9 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 		}
 	}()
 	// What fails quickly comes first.
+	if cfg.MaxMemory < streams.MinMaxMemory {
+		return nil, fmt.Errorf("max-memory is %d bytes: it must be %d MiB or more", cfg.MaxMemory, streams.MinMaxMemory>>20)
+	}
 	if err := CheckPublicURL(cfg.PublicURL); err != nil {
 		return nil, err
 	}

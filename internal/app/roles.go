@@ -18,7 +18,7 @@ import (
 func (a *App) startIngest(listener net.Listener) {
 	inbox := a.store.Inbox()
 	writer := inbox.NewWriter()
-	ingest := &intake.Ingest{Intakes: a.packs, Inbox: writer, Room: a.store.Gate()}
+	ingest := &intake.Ingest{Intakes: a.packs, Inbox: writer, Room: a.store.Gate().Admission(a.packs)}
 	a.join(a.store.InboxReaders(a.name), func(ctx context.Context, lease *streams.Lease) error {
 		inbox.Read(ctx, lease, ingest, a.observer.stats)
 		return nil
@@ -40,7 +40,7 @@ func (a *App) startDispatch(ctx context.Context) error {
 		Routes: a.packs, Flows: a.packs, Refresh: a.packs.Refresh, Carry: carry(a.packs),
 		Records: a.packs, Invoker: a.observer.traced(invoker{a.packs, a.cfg.Flows, remote}),
 		WasDeleted: a.store.History().WasDeleted, Observe: a.observer.try, Concurrency: a.cfg.Concurrency,
-		MaxMemory: 1 << 30, MaxStore: a.store.Layout().MaxStore,
+		MaxMemory: a.cfg.MaxMemory, MaxStore: a.store.Layout().MaxStore,
 	})
 	a.onClose(a.packs.Watch(func(*inforce.Snapshot) { work.PacksChanged() }))
 	ops, err := a.startOperations(ctx, work)
@@ -48,8 +48,9 @@ func (a *App) startDispatch(ctx context.Context) error {
 		return err
 	}
 	janitor := streams.JanitorConfig{Namespaces: a.packs.Namespaces, FreeSpace: a.freeSpace, DeadBytes: ops.letters.Bytes}
+	memory := streams.NewMemory(a.cfg.MaxMemory)
 	a.join(a.store.Dispatchers(a.name), func(ctx context.Context, lease *streams.Lease) error {
-		partition, err := a.store.OpenPartition(ctx, lease)
+		partition, err := a.store.OpenPartition(ctx, lease, memory)
 		if err != nil {
 			return err
 		}

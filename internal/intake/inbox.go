@@ -7,8 +7,9 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-// ErrNamespaceFull says that a namespace's backlog fills its share of the store.
-var ErrNamespaceFull = errors.New("the namespace has filled its share of the store")
+// ErrNamespaceFull says that an account, a flow or a namespace has filled its
+// share of the store, or of a dispatcher's memory.
+var ErrNamespaceFull = errors.New("the backlog has filled its share")
 
 // An Inbox stores accepted events.
 type Inbox interface {
@@ -19,6 +20,7 @@ type Inbox interface {
 
 // Room says whether the store takes more events.
 type Room interface {
-	// Admits reports false while the event's owner has filled its share.
-	Admits(e *pipeline.QueueEnvelope) bool
+	// Admit reports false if any of the events is for an account or a flow that
+	// has filled its share. It may first wait a moment, to slow their sender.
+	Admit(ctx context.Context, events []pipeline.QueueEnvelope) bool
 }

@@ -141,10 +141,8 @@ func (in *Ingest) Accept(ctx context.Context, w *Webhook) (Receipt, error) {
 
 // store takes all of a webhook's events or none.
 func (in *Ingest) store(ctx context.Context, events []pipeline.QueueEnvelope) error {
-	for i := range events {
-		if in.Room != nil && !in.Room.Admits(&events[i]) {
-			return ErrNamespaceFull
-		}
+	if in.Room != nil && !in.Room.Admit(ctx, events) {
+		return ErrNamespaceFull
 	}
 	return in.Inbox.Append(ctx, events)
 }

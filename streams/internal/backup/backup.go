@@ -127,7 +127,9 @@ func (s Store) backUpJournals(ctx context.Context, archive *zip.Writer) (unfinis
 		if err != nil {
 			return 0, err
 		}
-		c := &journal.Checkpoint{Cursor: recovered.Cursor, Snapshot: true, Released: true}
+		c := &journal.Checkpoint{
+			Cursor: recovered.Cursor, CursorStored: recovered.CursorStored, Snapshot: true, Released: true,
+		}
 		for _, r := range recovered.InOrder() {
 			c.Park(r.Item, r.State, r.Kept)
 		}

@@ -1,4 +1,5 @@
-// Package events claims a partition's events through its durable consumer.
+// Package events is the events stream as its partitions see it: the claims
+// through each one's durable consumer, and whether a place in it still holds.
 package events
 
 import (
@@ -7,93 +8,84 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/lease"
 )
 
-const maxClaim, maxClaimBytes = 512, 4 << 20
+const (
+	maxClaim, maxClaimBytes = 512, 4 << 20
+	// maxUnsettled bounds the claims that no checkpoint covers yet.
+	maxUnsettled = 10_000
+	// idleAfter is longer than a follower takes to notice that it is cut off.
+	idleAfter = 5 * time.Second
+)
 
-// A Feed yields each of a partition's events once, in order. It is for one goroutine.
-type Feed struct {
-	stream   jet.Stream
-	lease    *lease.Lease
-	consumer jet.Consumer
-	// through is the last event that it has yielded.
-	through  uint64
-	follower *jet.Follower // nil at first, and after a break
+// consumerOf returns a partition's consumer. A delivery is a claim, and AckWait
+// is its lease. The journal says where to start, so the server need not store that.
+func consumerOf(partition int) jet.Consumer {
+	return jet.Consumer{
+		Name: fmt.Sprint("partition-", partition), Subject: layout.Subject(layout.EventPrefix, partition),
+		AckWait: lease.Term, MaxAckPending: maxUnsettled, InMemory: true,
+	}
 }
 
-// NewFeed returns a feed of the events after a sequence, in the partition that held is for.
-func NewFeed(client *jet.Client, held *lease.Lease, after uint64) *Feed {
-	consumer := jet.Consumer{
-		Name: fmt.Sprint("partition-", held.Unit), Subject: layout.Subject(layout.EventPrefix, held.Unit),
-		AckWait: lease.Term, InMemory: true,
+// DeclareConsumers makes every partition's consumer, so that a limit on their
+// number shows at once.
+func DeclareConsumers(ctx context.Context, client *jet.Client, partitions int) error {
+	return jet.Overlap(partitions, func(partition int) error {
+		_, err := consumerOf(partition).Declare(ctx, client.Stream(layout.Events))
+		return err
+	})
+}
+
+// A Feed yields a partition's events once each, in order. It is for one goroutine.
+type Feed struct {
+	stream   jet.Stream
+	follower *jet.Follower
+}
+
+// Follow starts a feed of a partition's events after a sequence. The caller must Stop it.
+func Follow(ctx context.Context, client *jet.Client, partition int, after uint64) (*Feed, error) {
+	stream := client.Stream(layout.Events)
+	follower, err := stream.Follow(ctx, consumerOf(partition), after+1)
+	if err != nil {
+		return nil, err
 	}
-	return &Feed{stream: client.Stream(layout.Events), lease: held, consumer: consumer, through: after}
+	return &Feed{stream, follower}, nil
 }
 
 // Stop ends the deliveries.
-func (f *Feed) Stop() {
-	if f.follower != nil {
-		f.follower.Stop()
-		f.follower = nil
-	}
-}
+func (f *Feed) Stop() { f.follower.Stop() }
 
-// Next waits for some events, and returns the last one's delivery. A follower
-// that it starts lasts as long as held. After an error, the feed can only be stopped.
-func (f *Feed) Next(ctx, held context.Context) ([]pipeline.Event, *jet.Delivery, error) {
-	d, err := f.nextDelivery(ctx, held)
-	if err != nil {
-		return nil, nil, err
+// MaxUnsettled returns after how many claims the server waits for an acknowledgement.
+func (f *Feed) MaxUnsettled() int { return f.follower.MaxAckPending() }
+
+// Next waits for some events, and returns the last one's delivery. It returns
+// none if the feed is in working order, and idle. After an error it can only be stopped.
+func (f *Feed) Next(ctx context.Context) (events []pipeline.Event, last jet.Delivery, _ error) {
+	d, err := f.follower.NextWithin(ctx, idleAfter)
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, last, nil
+	} else if err != nil {
+		return nil, last, err
 	}
-	var events []pipeline.Event
-	var last jet.Delivery
-	for size, more := 0, true; more; {
+	for size, more := 0, true; more; d, more = f.follower.Poll() {
 		data, err := f.stream.Body(ctx, d.Message)
 		if errors.Is(err, jet.ErrBlobLost) {
 			data, err = StandIn("", err)
 		}
 		if err != nil {
-			return nil, nil, err
+			return nil, last, err
 		}
 		events, last = append(events, pipeline.Event{Sequence: d.Sequence, Data: data}), d
-		if size += len(data); len(events) == maxClaim || size > maxClaimBytes {
+		size += len(data)
+		if len(events) == maxClaim || size > maxClaimBytes {
 			break
 		}
-		d, more = f.follower.Poll()
 	}
-	f.through = last.Sequence
-	return events, &last, nil
-}
-
-// nextDelivery follows the consumer, and anew whenever that breaks.
-func (f *Feed) nextDelivery(ctx, held context.Context) (jet.Delivery, error) {
-	for {
-		var d jet.Delivery
-		err := f.lease.Check()
-		if err != nil {
-			return d, err
-		}
-		if f.follower == nil {
-			f.follower, err = f.stream.Follow(held, f.consumer, f.through+1)
-		}
-		if err == nil {
-			if d, err = f.follower.Next(ctx); err == nil {
-				return d, nil
-			}
-			f.Stop()
-		}
-		if held.Err() != nil {
-			return d, context.Cause(held)
-		}
-		if !concur.Sleep(ctx, jet.RetryPause) {
-			return d, context.Cause(ctx)
-		}
-	}
+	return events, last, nil
 }
 
 // StandIn returns an envelope for an event whose body cannot be had. It ends as a dead

@@ -2,10 +2,10 @@ package janitor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -65,7 +65,8 @@ func (l *blobLedger) sweep(ctx context.Context, serverTime time.Time) error {
 			return err
 		}
 	}
-	if l.blobs = kept; !deep {
+	l.blobs = kept
+	if !deep {
 		return nil
 	}
 	l.nextDeep = time.Now().Add(deepSweepEvery)
@@ -83,18 +84,20 @@ func (l *blobLedger) sweepChunks(ctx context.Context, before time.Time) error {
 		delete(orphans, b.chunks)
 	}
 	for subject := range orphans {
-		if first, err := l.client.Stream(layout.Blobs).Next(ctx, subject, 1); err != nil && !errors.Is(err, jet.ErrGone) {
+		first, err := l.client.Stream(layout.Blobs).Next(ctx, subject, 1)
+		if err != nil && !errors.Is(err, jet.ErrGone) {
 			return fmt.Errorf("read %s: %w", subject, err)
-		} else if err != nil || !first.Stored.Before(before) {
+		}
+		if err != nil || !first.Stored.Before(before) {
 			delete(orphans, subject)
 		}
 	}
 	if len(orphans) == 0 {
 		return nil
 	}
-	// The list may be from a replica that is behind, so the leader has the last word.
-	l.listed = 0
-	if err := l.client.Blobs().EachInfo(ctx, func(info *jetstream.ObjectInfo) { delete(orphans, l.client.Blobs().ChunkSubject(info)) }); err != nil {
+	// The list may be stale, and leaves out other people's objects.
+	owned := func(info *jetstream.ObjectInfo) { delete(orphans, l.client.Blobs().ChunkSubject(info)) }
+	if err := l.client.Blobs().EachInfo(ctx, owned); err != nil {
 		return err
 	}
 	for subject := range orphans {
@@ -106,26 +109,24 @@ func (l *blobLedger) sweepChunks(ctx context.Context, before time.Time) error {
 }
 
 func (l *blobLedger) list(ctx context.Context) error {
-	stream := l.client.Stream(layout.Blobs)
-	info, err := stream.Info(ctx)
+	info, err := l.client.Stream(layout.Blobs).Info(ctx)
 	if err != nil || info.State.LastSeq == l.listed {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, jet.BlobTimeout)
-	defer cancel()
 	var blobs []blob
-	infos := jet.Span{Stream: stream, Subjects: []string{"$O." + layout.BlobsBucket + ".M.>"}, From: 1, Through: math.MaxInt64}
-	if err := infos.Scan(ctx, func(m jet.Message) error {
-		var o jetstream.ObjectInfo
-		if json.Unmarshal(m.Data, &o) != nil {
-			return nil
+	if err := l.client.Blobs().EachInfo(ctx, func(o *jetstream.ObjectInfo) {
+		stream := o.Metadata["stream"]
+		if !slices.Contains(layout.AllStreams(), stream) {
+			return // it is somebody else's
 		}
 		sequence, err := strconv.ParseUint(o.Metadata["sequence"], 10, 64)
 		if o.Deleted { // its deletion was cut short
 			sequence, err = 0, nil
 		}
-		blobs = append(blobs, blob{o.Name, o.Metadata["stream"], l.client.Blobs().ChunkSubject(&o), int64(o.Size), m.Stored, err == nil, sequence})
-		return nil
+		blobs = append(blobs, blob{
+			name: o.Name, stream: stream, chunks: l.client.Blobs().ChunkSubject(o), size: int64(o.Size),
+			written: o.ModTime, placed: err == nil, sequence: sequence,
+		})
 	}); err != nil {
 		return fmt.Errorf("list large bodies: %w", err)
 	}
@@ -145,7 +146,9 @@ func (l *blobLedger) wanted(ctx context.Context, b blob, stream *jetstream.Strea
 		return oldest.Sub(b.written) < abandonedAfter, nil
 	case b.sequence == 0 || b.sequence < state.FirstSeq:
 		return false, nil
-	case !deep || state.NumDeleted == 0:
+	case state.NumDeleted == 0:
+		return true, nil
+	case !deep && b.stream != layout.Waiting: // there each snapshot leaves large ones behind
 		return true, nil
 	}
 	_, err := l.client.Stream(b.stream).Get(ctx, b.sequence)

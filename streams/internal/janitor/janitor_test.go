@@ -3,7 +3,6 @@ package janitor
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +16,7 @@ import (
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/losses"
 	"github.com/sluice/sluice/streams/internal/partition"
 	"github.com/sluice/sluice/streams/internal/room"
 	"github.com/sluice/sluice/streams/internal/storetest"
@@ -32,7 +32,8 @@ func hold(t *testing.T, s *storetest.Store) *partition.Partition {
 	t.Cleanup(running.Wait)
 	running.Go(func() { gate.Run(ctx) })
 	p := must(partition.Open(ctx, partition.Parts{
-		Client: s.Client, State: s.State, Gate: gate, History: past, Letters: letters.NewQueue(s.Client, past), Log: s.Log,
+		Client: s.Client, State: s.State, Gate: gate, Memory: room.NewMemory(room.DefaultMaxMemory),
+		History: past, Letters: letters.NewQueue(s.Client, past), Losses: losses.NewRecord(s.State, s.Log), Loops: s.Loops,
 	}, held))
 	t.Cleanup(p.Close)
 	return p
@@ -149,8 +150,8 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 	s := storetest.New(t, layout.Layout{Partitions: 1, MaxStore: layout.MinMaxStore})
 	runJanitor(t, s)
 	p := hold(t, s)
-	s.AddEvents(140, 100<<10)
-	items := storetest.Claim(t, p, 140)
+	s.AddEvents(200, 100<<10)
+	items := storetest.Claim(t, p, 200)
 	gate := room.NewGate(s.State, s.Loops)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
@@ -160,7 +161,7 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 		return err
 	}
 	storetest.Eventually(t, "both kinds of input are refused", func() bool { return len(gate.FullNamespaces()) == 1 && publish("crm") != nil })
-	if gate.Admits(&pipeline.QueueEnvelope{Namespace: "crm"}) {
+	if gate.Admits(share.Key{Namespace: "crm"}) {
 		t.Error("a webhook would be taken")
 	}
 	if err := publish("shop"); err != nil {
@@ -168,11 +169,4 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 	}
 	p.Complete(items, nil)
 	storetest.Eventually(t, "it is open again", func() bool { return len(gate.FullNamespaces()) == 0 && publish("crm") == nil })
-}
-
-func TestNoNamespaceCanTakeAllTheRoom(t *testing.T) {
-	got := fullNamespaces(map[string]int64{"a": 500, "b": 250, "c": 10, "d": 220}, 1220, []string{"d"})
-	if !slices.Equal(got, []string{"a", "b", "d"}) {
-		t.Errorf("got %v", got)
-	}
 }

@@ -47,11 +47,18 @@ func (s Stream) Last(ctx context.Context, subject string) (Message, error) {
 
 // Load returns the whole body of one message, or [ErrGone].
 func (s Stream) Load(ctx context.Context, sequence uint64) ([]byte, error) {
+	data, _, err := s.LoadWithHeader(ctx, sequence)
+	return data, err
+}
+
+// LoadWithHeader is like Load, and returns the message's header too.
+func (s Stream) LoadWithHeader(ctx context.Context, sequence uint64) ([]byte, nats.Header, error) {
 	m, err := askAny(ctx, s, getRequest{Sequence: sequence})
 	if err != nil {
-		return nil, fmt.Errorf("load message %d of %s: %w", sequence, s.name, err)
+		return nil, nil, fmt.Errorf("load message %d of %s: %w", sequence, s.name, err)
 	}
-	return s.Body(ctx, m)
+	data, err := s.Body(ctx, m)
+	return data, m.Header, err
 }
 
 // SequenceAt returns the first sequence that was stored at or after a time.

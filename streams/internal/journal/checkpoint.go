@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"time"
 	"unique"
 
 	"github.com/sluice/sluice/pipeline"
@@ -17,21 +18,18 @@ const checkpointVersion = 2
 // It is stored as a version byte and a gob, so field names are part of the format.
 type Checkpoint struct {
 	Cursor uint64
+	// CursorStored is when the server stored that event, which tells it from a
+	// later one of the same sequence. It is zero if that is not known.
+	CursorStored time.Time
 	// A Snapshot lists all unfinished WorkItems, and replaces the journal.
 	Snapshot bool
 	// Released marks a holder's last checkpoint.
 	Released bool
 	Classes  []pipeline.Class
 	Parked   []parkedItem
-	Finished []ItemID
+	Finished []pipeline.ItemID
 
 	classIndex map[unique.Handle[pipeline.Class]]int
-}
-
-// An ItemID names a WorkItem within its partition.
-type ItemID struct {
-	Sequence uint64
-	Branch   string
 }
 
 // A parkedItem refers to its event, so parking copies no payload.
@@ -44,10 +42,9 @@ type parkedItem struct {
 	// Kept is the sequence of the event's copy in the kept stream, or 0.
 	Kept  uint64
 	State *pipeline.State
+	// SameProgress says that State leaves out a Progress that is stored already.
+	SameProgress bool
 }
-
-// IDOf returns what names item in its partition.
-func IDOf(item *pipeline.WorkItem) ItemID { return ItemID{item.Sequence, item.Class.Value().Branch} }
 
 // Park adds an unfinished WorkItem.
 func (c *Checkpoint) Park(item *pipeline.WorkItem, state *pipeline.State, kept uint64) {
@@ -59,7 +56,18 @@ func (c *Checkpoint) Park(item *pipeline.WorkItem, state *pipeline.State, kept u
 		class = len(c.Classes)
 		c.classIndex[item.Class], c.Classes = class, append(c.Classes, item.Class.Value())
 	}
-	c.Parked = append(c.Parked, parkedItem{item.Sequence, item.Object[:], class, item.Received, item.Size, kept, state})
+	c.Parked = append(c.Parked, parkedItem{
+		Sequence: item.Sequence, Object: item.Object[:], Class: class, Received: item.Received, Size: item.Size,
+		Kept: kept, State: state,
+	})
+}
+
+// ParkAgain is like Park, for a WorkItem whose step results have not changed
+// since an earlier checkpoint. They can be large, and each retry would repeat them.
+func (c *Checkpoint) ParkAgain(item *pipeline.WorkItem, state pipeline.State, kept uint64) {
+	state.Progress = nil
+	c.Park(item, &state, kept)
+	c.Parked[len(c.Parked)-1].SameProgress = true
 }
 
 // Encode returns c as it is stored.
@@ -98,7 +106,7 @@ func (r *Recovery) apply(c *Checkpoint) {
 	if c.Snapshot {
 		clear(r.items)
 	}
-	r.Cursor, r.Interrupted = c.Cursor, !c.Released
+	r.Cursor, r.CursorStored, r.Interrupted = c.Cursor, c.CursorStored, !c.Released
 	classes := make([]unique.Handle[pipeline.Class], len(c.Classes))
 	for i, class := range c.Classes {
 		classes[i] = unique.Make(class)
@@ -108,7 +116,10 @@ func (r *Recovery) apply(c *Checkpoint) {
 			Sequence: parked.Sequence, Object: pipeline.Digest(parked.Object), Class: classes[parked.Class],
 			Received: parked.Received, Size: parked.Size, State: parked.State,
 		}
-		r.items[IDOf(item)] = Entry{item, parked.State, parked.Kept}
+		if earlier := r.items[item.ID()].State; parked.SameProgress && parked.State != nil && earlier != nil {
+			parked.State.Progress = earlier.Progress
+		}
+		r.items[item.ID()] = Entry{item, parked.State, parked.Kept}
 	}
 	for _, id := range c.Finished {
 		delete(r.items, id)

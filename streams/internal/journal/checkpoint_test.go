@@ -12,12 +12,12 @@ import (
 )
 
 func FuzzCheckpoint(f *testing.F) {
-	c := Checkpoint{Cursor: 9, Finished: []ItemID{{3, "audit"}}}
+	c := Checkpoint{Cursor: 9, Finished: []pipeline.ItemID{{Sequence: 3, Branch: "audit"}}}
 	c.Park(&pipeline.WorkItem{Sequence: 7, Class: unique.Make(pipeline.Class{Flow: "sync"})}, &pipeline.State{Attempts: 2}, 0)
 	f.Add(must(c.Encode()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := Decode(data); err == nil {
-			r := Recovery{items: map[ItemID]Entry{}}
+			r := Recovery{items: map[pipeline.ItemID]Entry{}}
 			r.apply(c)
 			if len(r.InOrder()) > len(c.Parked) {
 				t.Fatal("more WorkItems than were parked")

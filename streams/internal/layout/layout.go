@@ -15,6 +15,10 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
+// Version is that of the streams' settings, and of what they may hold. Release
+// 0.1.0 made version 1.
+const Version = 2
+
 // Streams and buckets.
 const (
 	Inbox   = "SLUICE_INBOX"   // frames and producers' messages, until they are split

@@ -69,7 +69,9 @@ func (p *Pool) Run(ctx context.Context, serve func(context.Context, *Lease) erro
 	work, stop := context.WithoutCancel(ctx), ctx.Done()
 	tick := time.NewTicker(rosterEvery)
 	defer tick.Stop()
-	for failing := false; ; {
+	renewing := p.loops.Add("renew the leases of " + p.role)
+	defer renewing.Remove()
+	for {
 		leaving := ctx.Err() != nil
 		if leaving {
 			stop = nil
@@ -78,21 +80,21 @@ func (p *Pool) Run(ctx context.Context, serve func(context.Context, *Lease) erro
 			}
 		}
 		err := p.step(work, leaving, serve)
-		if p.conflicted = jet.IsConflict(err); p.conflicted {
+		p.conflicted = jet.IsConflict(err)
+		if p.conflicted {
 			time.Sleep(5 * time.Millisecond)
 			continue
 		}
-		if err != nil && !failing {
-			p.log.Warn("cannot renew leases; will keep trying", "role", p.role, "error", err)
-		}
-		if failing = err != nil; leaving && len(p.leases) == 0 {
+		renewing.Report(err)
+		if leaving && len(p.leases) == 0 {
 			return
 		}
 		select {
 		case <-stop:
 		case <-tick.C:
 		case unit := <-p.ended:
-			for delete(p.leases, unit); len(p.ended) > 0; {
+			delete(p.leases, unit)
+			for len(p.ended) > 0 {
 				delete(p.leases, <-p.ended)
 			}
 		}

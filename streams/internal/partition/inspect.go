@@ -52,7 +52,7 @@ func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Sta
 
 // AwaitClaims returns once the events that are stored now have been claimed.
 func (p *Partition) AwaitClaims(ctx context.Context) error {
-	events, err := p.events.Info(ctx)
+	events, err := p.parts.events().Info(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (p *Partition) AwaitClaims(ctx context.Context) error {
 		p.mu.Lock()
 		cursor := p.cursor
 		p.mu.Unlock()
-		next, err := p.events.Next(ctx, p.subject(layout.EventPrefix), cursor+1)
+		next, err := p.parts.events().Next(ctx, p.subject(layout.EventPrefix), cursor+1)
 		switch {
 		case errors.Is(err, jet.ErrGone), err == nil && next.Sequence > events.State.LastSeq:
 			return nil

@@ -1,21 +1,18 @@
 package partition
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
-	"math"
 	"slices"
+	"strconv"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/events"
 	"github.com/sluice/sluice/streams/internal/jet"
-	"github.com/sluice/sluice/streams/internal/journal"
 	"github.com/sluice/sluice/streams/internal/layout"
-	"github.com/sluice/sluice/streams/internal/room"
 )
 
 // One round's work is bounded, so that checkpoints keep their pace.
@@ -24,151 +21,164 @@ const (
 	maxDeletes              = 100
 )
 
-// tend does the partition's part of the janitor's work. Only a failed
-// checkpoint is an error: the rest is tried again in the next round.
-func (k *keeper) tend(ctx context.Context) error {
-	if cut := k.p.parts.Gate.Cut(); cut > k.floor {
-		floor, copyErr := k.copyBefore(ctx, cut)
-		if err := k.checkpoint(ctx, &journal.Checkpoint{}); err != nil {
-			return err
-		}
-		if copyErr == nil {
-			k.floor = max(k.floor, floor)
-		} else if ctx.Err() == nil {
-			k.p.parts.Log.Warn("cannot move waiting events out of old history", "partition", k.p.lease.Unit, "error", copyErr)
-		}
+// originalHeader has the sequence of the event that a message is a copy of.
+// Copies that release 0.1.0 made lack it.
+const originalHeader = "Sluice-Event"
+
+var errOtherCopy = fmt.Errorf("%w: its sequence is now another event's", jet.ErrGone)
+
+// loadCopy returns the copy of an event from the kept stream.
+func loadCopy(ctx context.Context, stream jet.Stream, kept, event uint64) ([]byte, error) {
+	data, header, err := stream.LoadWithHeader(ctx, kept)
+	if original := header.Get(originalHeader); original != "" && original != strconv.FormatUint(event, 10) {
+		return nil, errOtherCopy
 	}
-	if err := errors.Join(k.dropUnwanted(ctx), k.report(ctx)); err != nil {
-		k.p.parts.Log.Debug("cannot tend a partition", "partition", k.p.lease.Unit, "error", err)
-	}
-	return nil
+	return data, err
 }
 
-// copyBefore copies unfinished events out of the history that the janitor
-// wants to cut, oldest first. It returns the floor that holds after the next
-// checkpoint.
-func (k *keeper) copyBefore(ctx context.Context, cut uint64) (floor uint64, err error) {
-	var old []*pipeline.WorkItem
-	k.p.mu.Lock()
-	cursor := k.p.cursor
-	for item, e := range k.p.live {
+// A copier moves a partition's unfinished events out of the janitor's way, to
+// the kept stream. An event's WorkItems share one copy.
+type copier struct {
+	// floor is the partition's answer to the directives of epoch.
+	floor uint64
+	epoch string
+	// Copies that can go unless a WorkItem has them: these, and any before orphansBefore.
+	unwanted      []uint64
+	orphansBefore uint64
+}
+
+// copyBefore copies the unfinished events before cut, oldest first. It returns
+// the floor that holds after the next checkpoint.
+func (c *copier) copyBefore(ctx context.Context, p *Partition, cut uint64) (floor uint64, err error) {
+	namespaces := map[uint64]string{} // by event
+	p.mu.Lock()
+	cursor := p.cursor
+	for item, e := range p.live {
 		if e.kept == 0 && item.Sequence < cut {
-			old = append(old, item)
+			namespaces[item.Sequence] = item.Class.Value().Namespace
 		}
 	}
-	k.p.mu.Unlock()
-	slices.SortFunc(old, func(a, b *pipeline.WorkItem) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	p.mu.Unlock()
 
 	floor = cut
 	if cursor+1 < cut {
-		if unclaimed, err := k.p.events.Next(ctx, k.p.subject(layout.EventPrefix), cursor+1); err == nil {
+		unclaimed, err := p.parts.events().Next(ctx, p.subject(layout.EventPrefix), cursor+1)
+		if err == nil {
 			floor = min(floor, unclaimed.Sequence)
 		} else if !errors.Is(err, jet.ErrGone) {
 			return 0, err
 		}
 	}
-	var items []*pipeline.WorkItem
+	var originals []uint64
 	var copies []*nats.Msg
 	size := 0
-	for _, item := range old {
+	for _, sequence := range slices.Sorted(maps.Keys(namespaces)) {
 		if len(copies) == maxCopies || size > maxCopyBytes {
-			floor = min(floor, item.Sequence)
+			floor = min(floor, sequence)
 			break
 		}
-		data, err := k.p.events.Load(ctx, item.Sequence)
+		data, err := p.parts.events().Load(ctx, sequence)
 		if errors.Is(err, jet.ErrBlobLost) {
-			data, err = events.StandIn(item.Class.Value().Namespace, err)
+			data, err = events.StandIn(namespaces[sequence], err)
 		}
 		if errors.Is(err, jet.ErrGone) {
 			continue
 		} else if err != nil {
 			return 0, err
 		}
-		items, copies, size = append(items, item), append(copies, &nats.Msg{Subject: k.p.subject(layout.KeptPrefix), Data: data}), size+len(data)
+		header := nats.Header{originalHeader: {strconv.FormatUint(sequence, 10)}}
+		copies = append(copies, &nats.Msg{Subject: p.subject(layout.KeptPrefix), Header: header, Data: data})
+		originals, size = append(originals, sequence), size+len(data)
 	}
-	for batch := range k.p.kept.Batches(copies) {
-		last, err := k.p.kept.PublishWhole(ctx, batch)
-		if err != nil {
-			return 0, err
-		}
-		k.moved(items[:len(batch)], last+1-uint64(len(batch)))
-		items = items[len(batch):]
+	if err := c.store(ctx, p, originals, copies); err != nil {
+		return 0, fmt.Errorf("copy waiting events out of old history: %w", err)
 	}
 	return floor, nil
 }
 
-// moved notes that items have copies at consecutive sequences from first.
-func (k *keeper) moved(items []*pipeline.WorkItem, first uint64) {
-	k.p.mu.Lock()
-	defer k.p.mu.Unlock()
-	for _, item := range items {
-		if !k.p.change(item, func(e *entry) { e.kept = first }) {
-			k.unwanted = append(k.unwanted, first)
-		}
-		first++
-	}
-}
-
-// dropUnwanted removes the copies of finished events: those before the oldest
-// one that is needed in one purge, and the others one by one.
-func (k *keeper) dropUnwanted(ctx context.Context) error {
-	if len(k.unwanted) == 0 && k.orphansBefore == 0 {
-		return nil
-	}
-	slices.Sort(k.unwanted)
-	known := k.orphansBefore
-	if n := len(k.unwanted); n > 0 {
-		known = max(known, k.unwanted[n-1]+1)
-	}
-	// Later copies than it knows of may be a successor's.
-	before := min(known, k.oldestCopy())
-	if err := k.p.kept.Purge(ctx, k.p.subject(layout.KeptPrefix), before); err != nil {
-		return err
-	}
-	purged, _ := slices.BinarySearch(k.unwanted, before)
-	k.unwanted, k.orphansBefore = k.unwanted[purged:], 0
-	for range min(len(k.unwanted), maxDeletes) {
-		last := len(k.unwanted) - 1 // the least likely to fall to a purge
-		if err := k.p.kept.Remove(ctx, k.unwanted[last]); err != nil {
+// store writes the copies of originals, and gives them to the WorkItems.
+func (c *copier) store(ctx context.Context, p *Partition, originals []uint64, copies []*nats.Msg) error {
+	stored := map[uint64]uint64{} // by event
+	defer c.assign(p, stored)
+	for batch := range p.parts.kept().Batches(copies) {
+		last, err := p.parts.kept().PublishWhole(ctx, batch)
+		if err != nil {
 			return err
 		}
-		k.unwanted = k.unwanted[:last]
+		for kept := last + 1 - uint64(len(batch)); kept <= last; kept++ {
+			stored[originals[len(stored)]] = kept
+		}
 	}
 	return nil
 }
 
-// oldestCopy returns the first copy that the stored journal may refer to.
-func (k *keeper) oldestCopy() uint64 {
-	k.p.mu.Lock()
-	defer k.p.mu.Unlock()
-	oldest := uint64(math.MaxUint64)
-	for _, e := range k.p.live {
-		oldest = min(oldest, cmp.Or(e.kept, oldest))
+// assign looks at all WorkItems again, since some have ended meanwhile and
+// others have been added for the same events.
+func (c *copier) assign(p *Partition, stored map[uint64]uint64) {
+	if len(stored) == 0 {
+		return
 	}
-	for _, f := range k.p.pending.finished {
-		oldest = min(oldest, cmp.Or(f.kept, oldest))
-	}
-	return oldest
-}
-
-const backlogStep = 128 << 10
-
-func (k *keeper) report(ctx context.Context) error {
-	k.p.mu.Lock()
-	now := room.Usage{Floor: k.floor, Backlog: maps.Clone(k.p.backlog)}
-	k.p.mu.Unlock()
-	// Rounding spares a flush for each of the small changes in a backlog that keeps up.
-	for namespace, size := range now.Backlog {
-		if now.Backlog[namespace] = size - size%backlogStep; size < backlogStep {
-			delete(now.Backlog, namespace)
+	unused := maps.Clone(stored)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for item, e := range p.live {
+		if kept := stored[item.Sequence]; kept != 0 && e.kept == 0 {
+			p.change(item, func(e *entry) { e.kept = kept })
+			delete(unused, item.Sequence)
 		}
 	}
-	if k.reported.Backlog != nil && now.Floor == k.reported.Floor && maps.Equal(now.Backlog, k.reported.Backlog) {
+	c.unwanted = slices.AppendSeq(c.unwanted, maps.Values(unused))
+}
+
+// dropUnwanted removes the copies of finished events: those before the oldest
+// one that is needed in one purge, and the others one by one.
+func (c *copier) dropUnwanted(ctx context.Context, p *Partition) error {
+	if len(c.unwanted) == 0 && c.orphansBefore == 0 {
 		return nil
 	}
-	err := k.p.parts.State.Put(ctx, room.UsageKey(k.p.lease.Unit), now)
-	if err == nil {
-		k.reported = now
+	slices.Sort(c.unwanted)
+	// Later copies than it knows of may be a successor's.
+	before := c.orphansBefore
+	if n := len(c.unwanted); n > 0 {
+		before = max(before, c.unwanted[n-1]+1)
 	}
-	return err
+	needed := neededCopies(p)
+	if len(needed) > 0 {
+		before = min(before, needed[0])
+	}
+	if err := p.parts.kept().Purge(ctx, p.subject(layout.KeptPrefix), before); err != nil {
+		return err
+	}
+	// One that is still needed comes up again when its last WorkItem ends.
+	c.orphansBefore = 0
+	c.unwanted = slices.DeleteFunc(slices.Compact(c.unwanted), func(kept uint64) bool {
+		_, isNeeded := slices.BinarySearch(needed, kept)
+		return isNeeded || kept < before
+	})
+	for range min(len(c.unwanted), maxDeletes) {
+		last := len(c.unwanted) - 1 // the least likely to fall to a purge
+		if err := p.parts.kept().Remove(ctx, c.unwanted[last]); err != nil {
+			return err
+		}
+		c.unwanted = c.unwanted[:last]
+	}
+	return nil
+}
+
+// neededCopies returns, in order, the copies that the stored journal may refer to.
+func neededCopies(p *Partition) (needed []uint64) {
+	p.mu.Lock()
+	for _, e := range p.live {
+		if e.kept != 0 {
+			needed = append(needed, e.kept)
+		}
+	}
+	for _, f := range p.pending.finished {
+		if f.kept != 0 {
+			needed = append(needed, f.kept)
+		}
+	}
+	p.mu.Unlock()
+	slices.Sort(needed)
+	return needed
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/streams/internal/history"
 	"github.com/sluice/sluice/streams/internal/layout"
 	"github.com/sluice/sluice/streams/internal/letters"
+	"github.com/sluice/sluice/streams/internal/losses"
 	"github.com/sluice/sluice/streams/internal/room"
 	"github.com/sluice/sluice/streams/internal/storetest"
 )
@@ -26,7 +27,8 @@ func hold(t *testing.T, s *storetest.Store) *Partition {
 	t.Cleanup(running.Wait)
 	running.Go(func() { gate.Run(ctx) })
 	p := must(Open(ctx, Parts{
-		Client: s.Client, State: s.State, Gate: gate, History: past, Letters: letters.NewQueue(s.Client, past), Log: s.Log,
+		Client: s.Client, State: s.State, Gate: gate, Memory: room.NewMemory(room.DefaultMaxMemory),
+		History: past, Letters: letters.NewQueue(s.Client, past), Losses: losses.NewRecord(s.State, s.Log), Loops: s.Loops,
 	}, held))
 	t.Cleanup(p.Close)
 	return p

@@ -1,12 +1,12 @@
 package partition
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/history"
-	"github.com/sluice/sluice/streams/internal/journal"
 	"github.com/sluice/sluice/streams/internal/letters"
 )
 
@@ -83,9 +83,13 @@ func (p *Partition) change(item *pipeline.WorkItem, edit func(*entry)) bool {
 	if !live {
 		return false
 	}
-	before := e.size(item)
+	before := e.state
 	edit(&e)
-	p.backlog[item.Class.Value().Namespace] += e.size(item) - before
+	if e.state != before {
+		p.backlog.count(item, before, -1)
+		p.backlog.count(item, e.state, +1)
+		e.progressParked = e.progressParked && e.state != nil && bytes.Equal(before.Progress, e.state.Progress)
+	}
 	if !e.changed {
 		e.changed = true
 		p.pending.changed = append(p.pending.changed, item)
@@ -110,7 +114,7 @@ func (p *Partition) Fail(items []*pipeline.WorkItem, letter *pipeline.DeadLetter
 	defer p.mu.Unlock()
 	p.finish(items)
 	p.pending.notes.Notes = append(p.pending.notes.Notes, history.NoteOf(items, letter))
-	id := journal.IDOf(items[0])
+	id := items[0].ID()
 	p.pending.letters = append(p.pending.letters, letters.Failure{Sequence: id.Sequence, Branch: id.Branch, Letter: letter})
 	for _, item := range items {
 		p.pending.letterBytes += int(item.Size)
@@ -124,12 +128,9 @@ func (p *Partition) finish(items []*pipeline.WorkItem) {
 			continue
 		}
 		delete(p.live, item)
-		namespace := item.Class.Value().Namespace
-		if p.backlog[namespace] -= e.size(item); p.backlog[namespace] == 0 {
-			delete(p.backlog, namespace)
-		}
+		p.backlog.count(item, e.state, -1)
 		if e.parked || e.kept != 0 {
-			p.pending.finished = append(p.pending.finished, finishedItem{journal.IDOf(item), e})
+			p.pending.finished = append(p.pending.finished, finishedItem{item.ID(), e})
 		}
 	}
 }

@@ -15,17 +15,12 @@ import (
 	"github.com/sluice/sluice/streams/internal/layout"
 )
 
-// stateVersion is the format of the state bucket's values, and of the layout
-// of streams that they describe.
+// stateVersion is the format of the state bucket's values.
 const stateVersion = 1
 
 // PollEvery is how often shared state is read again. Polling costs little
 // and, unlike a watch, cannot silently stop.
 const PollEvery = 500 * time.Millisecond
-
-// LayoutKey holds the store's [layout.Layout]. It is written last when a store
-// is made, so it vouches for the rest.
-const LayoutKey = "layout"
 
 // A Bucket holds versioned JSON values. It is safe for concurrent use.
 type Bucket struct {
@@ -62,9 +57,9 @@ func (b *Bucket) Get(ctx context.Context, key string, value any) (uint64, error)
 // GetLatest is like Get, but asks the leader. That costs more, and
 // fails during any election.
 func (b *Bucket) GetLatest(ctx context.Context, key string, value any) (uint64, error) {
-	m, err := b.stream.Next(ctx, "$KV."+layout.StateBucket+"."+key, 1)
-	if errors.Is(err, jet.ErrGone) {
-		return 0, nil
+	m, err := b.stream.Next(ctx, subjectOf(key), 1)
+	if errors.Is(err, jet.ErrGone) || err == nil && len(m.Data) == 0 {
+		return m.Sequence, nil
 	} else if err != nil {
 		return 0, fmt.Errorf("read %s: %w", key, err)
 	}

@@ -81,7 +81,7 @@ func New(t testing.TB, shape layout.Layout) *Store {
 	check(t, shape.Declare(t.Context(), client.JetStream()))
 	shared, err := state.Open(t.Context(), client)
 	check(t, err)
-	check(t, shared.Put(t.Context(), state.LayoutKey, shape))
+	check(t, shared.PutLayout(t.Context(), shape))
 	return &Store{Client: client, State: shared, Layout: shape, Loops: loop.NewMonitor(log), Log: log, t: t}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/internal/ops/cli/flags"
 	"github.com/sluice/sluice/internal/ops/cli/ui"
 )
 
@@ -38,6 +39,11 @@ type runFlags struct {
 	Concurrency uint16 `env:"SLUICE_CONCURRENCY" placeholder:"N" help:"The most flow runs at a time in this process (default: 1024)."`
 }
 
+// dispatchFlags are those of a program that holds waiting work.
+type dispatchFlags struct {
+	MaxMemory flags.ByteSize `env:"SLUICE_MAX_MEMORY" placeholder:"SIZE" help:"The most memory for waiting and running work in this process (default: 2GiB)."`
+}
+
 // roleFlags are those of a program that plays one role.
 type roleFlags struct {
 	processFlags
@@ -58,10 +64,13 @@ func (c *Ingest) Run(ctx context.Context, term *ui.Terminal) error {
 type Dispatch struct {
 	roleFlags
 	runFlags
+	dispatchFlags
 }
 
 func (c *Dispatch) Run(ctx context.Context, term *ui.Terminal) error {
-	return c.play(ctx, term, app.Config{Roles: app.Roles{Dispatch: true}, Concurrency: int(c.Concurrency)})
+	return c.play(ctx, term, app.Config{
+		Roles: app.Roles{Dispatch: true}, Concurrency: int(c.Concurrency), MaxMemory: int64(c.MaxMemory),
+	})
 }
 
 // Flowrunner is `flowrunner`.
@@ -93,7 +102,7 @@ func (f processFlags) run(ctx context.Context, term *ui.Terminal, cfg app.Config
 		cfg.Log = slog.New(slog.NewJSONHandler(term.Err, options))
 	}
 	cfg.NATS, cfg.Data, cfg.Admin, cfg.Secrets = f.NATS, f.Data, f.Admin, f.Secrets
-	defer tuneGC()()
+	defer tuneGC(cfg.MaxMemory)()
 	if f.NATS == "" {
 		defer coverFlushes()()
 	}

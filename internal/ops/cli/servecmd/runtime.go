@@ -1,6 +1,7 @@
 package servecmd
 
 import (
+	"cmp"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -15,20 +16,22 @@ import (
 const (
 	headroom                   = 64 << 20
 	minGCPercent, maxGCPercent = 40, 400
-	// To stay under ceiling, the heap may be collected as often as lastGCPercent.
+	// To stay under its ceiling, the heap may be collected as often as lastGCPercent.
 	// That also frees the embedded server's file buffers, which take several
 	// collections to go.
-	ceiling, lastGCPercent = 750 << 20, 12
+	maxCeiling, lastGCPercent = 750 << 20, 12
 	// Below busyAllocation bytes a second, Go's default keeps an idle process small.
 	busyAllocation = 32 << 20
 	tuneEvery      = 100 * time.Millisecond
 )
 
-// tuneGC adjusts the collector until stop is called, unless GOGC is set.
-func tuneGC() (stop func()) {
+// tuneGC adjusts the collector until stop is called, unless GOGC is set. A
+// maxMemory of 0 is not given.
+func tuneGC(maxMemory int64) (stop func()) {
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
+	ceiling := min(maxCeiling, cmp.Or(uint64(maxMemory)/4*3, maxCeiling))
 	done := make(chan struct{})
 	var tuning sync.WaitGroup
 	tuning.Go(func() {

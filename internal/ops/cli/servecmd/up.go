@@ -19,6 +19,7 @@ type Up struct {
 	processFlags
 	NATSListen string `name:"nats-listen" env:"SLUICE_NATS_LISTEN" default:"${natsListen}" placeholder:"ADDR" help:"The embedded NATS server, used unless --nats is given (default: ${default})."`
 	runFlags
+	dispatchFlags
 	flags.StoreLayout
 }
 
@@ -32,7 +33,7 @@ func (*Up) Help() string {
 func (c *Up) Run(ctx context.Context, term *ui.Terminal) error {
 	cfg := app.Config{
 		Roles: app.AllRoles, Packs: c.Packs, Listen: c.Listen, PublicURL: c.PublicURL, NATSListen: c.NATSListen,
-		Concurrency: int(c.Concurrency), Layout: c.Layout(),
+		Concurrency: int(c.Concurrency), MaxMemory: int64(c.MaxMemory), Layout: c.Layout(),
 	}
 	return c.run(ctx, term, cfg, func(a *app.App, _ *slog.Logger) { c.greet(term, a) })
 }
