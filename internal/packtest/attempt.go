@@ -50,7 +50,8 @@ func outcomeOf(err error) outcome {
 }
 
 // attempt runs each of e's flows once. It reads e's record at most once, and
-// returns it, if a flow needs it or the case expects it.
+// returns it, if a flow needs it or the case expects it. It treats a missing
+// record as the Worker does.
 func (r *run) attempt(
 	ctx context.Context, e *pipeline.QueueEnvelope, routed Event, wantRecord bool,
 ) (record json.RawMessage, err error) {
@@ -82,14 +83,17 @@ func (r *run) attempt(
 			Namespace: e.Namespace, Flow: name, Events: []pipeline.QueueEnvelope{*e}, Attempt: 1,
 		}
 		if need := declared.RecordNeed(); need != pack.RecordNone {
-			switch err := read(); {
+			err := read()
+			deleted := errors.Is(err, pipeline.ErrRecordDeleted)
+			missing := deleted || errors.Is(err, pipeline.ErrRecordAbsent)
+			switch {
 			case err == nil:
 				inv.Record, inv.Events[0].Deletion = record, false
-			case errors.Is(err, pipeline.ErrRecordDeleted) && e.Deletion:
-			case errors.Is(err, pipeline.ErrRecordDeleted):
-				skipped = err // The flow does not run, and those that need no record still do.
+			case missing && (e.Deletion || need == pack.RecordOptional):
+				// The flow runs with a null record.
+			case deleted:
+				skipped = err // Flows that need no record still run.
 				continue
-			case errors.Is(err, pipeline.ErrRecordAbsent) && need == pack.RecordOptional:
 			default:
 				return nil, err
 			}

@@ -109,8 +109,9 @@ envelope:
     - {match: "*", objectKind: contact, sourceId: .id}
 reads:
   contact: {http: {url: "https://crm.test/{!id}"}, deletedWhen: record.stub, checkDeletions: gone}
-routes: [{match: "*", flow: sync, also: [{flow: tell}]}]
+routes: [{match: "*", flow: sync, also: [{flow: tell}, {flow: try, when: payload.try}]}]
 flows:
+  try: {record: optional, steps: [{publish: {subject: try, json: ["{!record}"]}}]}
   sync: {steps: [{publish: {subject: sync, json: ["{!event.deletion}", "{!record.n}"]}}]}
   tell: {steps: [{publish: {subject: tell, json: ["{!event.deletion}"]}}]}`))
 	if err != nil {
@@ -130,9 +131,9 @@ cases:
     request: {json: {type: gone.for.good, id: 7}}
     calls: [{subject: sync, json: [true, null]}, {subject: tell}]
   - name: an update finds a stub
-    request: {json: {type: changed, id: 7}}
+    request: {json: {type: changed, id: 7, try: true}}
     events: [{outcome: deleted}]
-    calls: [{reply: {json: {stub: true}}}, {subject: tell}]`))
+    calls: [{reply: {json: {stub: true}}}, {subject: tell}, {subject: try, json: [null]}]`))
 	if err != nil {
 		t.Fatal(err)
 	}
