@@ -34,10 +34,10 @@ type LaneStatus struct {
 	// StalledSince is when the lane last finished anything or was given work,
 	// if it has work that ought to be moving. It is zero if all of its work is
 	// paused or in a wait that is no fault: a coalescing window, a wait that the
-	// flow asked for, or the wait for an absent record.
+	// flow asked for, or the wait for an absent record. The wait for a turn does
+	// not count once the turn has come, and the time before a takeover does.
 	StalledSince time.Time `json:"stalledSince,omitzero"`
-	// Reading counts the runs that wait for their record. A lane that has only waited
-	// its turn is stalled no longer than since its first run in flight began.
+	// Reading counts the runs that wait for their record.
 	Reading int `json:"reading,omitempty"`
 	// Retrying counts the objects whose last try failed, and Orphaned those
 	// whose flow an edit of the pack has taken away.

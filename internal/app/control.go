@@ -63,8 +63,9 @@ func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operati
 	dead := &letters.Service{Store: a.store, Letters: ops.letters}
 	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: work.SetPauses}
 	jobs.Register(table, responder)
+	overview := &status.Service{Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Jobs: jobs.Running}
 	for _, service := range []interface{ Register(*api.Table) }{
-		&status.Service{Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Jobs: jobs.Running},
+		overview,
 		&history.Service{Store: a.store, Peers: peers, Letters: dead},
 		dead,
 		&replay.Service{
@@ -99,6 +100,9 @@ func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operati
 	})
 	a.background(func(ctx context.Context) {
 		a.store.Loops().Every(ctx, indexEvery, "index the dead letters", ops.letters.Refresh)
+	})
+	a.background(func(ctx context.Context) {
+		a.store.Loops().Every(ctx, status.WatchEvery, "see whether the inbox and the partitions move", overview.WatchQueues)
 	})
 	server, err := control.Serve(a.store.Conn(), table)
 	if err != nil {

@@ -145,6 +145,50 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 	r.await("the stalls end", func(s *api.Status) bool { return s.Health.Level != health.Failed })
 }
 
+func TestARestartDoesNotMakeAStallLookFresh(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.status.Store(http.StatusServiceUnavailable)
+	r.sendMany(3)
+	r.awaitFailure(health.KindStuck, "crm")
+	r.Restart(t)
+	r.connect()
+	verdict := r.await("the work is taken over", func(s *api.Status) bool { return s.Namespaces[0].Backlog == 3 }).Health
+	if verdict.Level != health.Failed || !strings.Contains(verdict.Findings[0].Detail, "503") {
+		t.Errorf("got %+v", verdict)
+	}
+}
+
+// pauseConsumers has the server deliver nothing from a stream, which is no error to anybody.
+func (r *rig) pauseConsumers(stream string, until time.Time) {
+	for name := range r.stream(stream).ConsumerNames(r.t.Context()).Name() {
+		ok(r.js.PauseConsumer(r.t.Context(), stream, name, until))
+	}
+}
+
+func TestAStallWithNoErrorShowsInTime(t *testing.T) {
+	t.Parallel()
+	for kind, stream := range map[health.Kind]string{health.KindInbox: "SLUICE_INBOX", health.KindPartition: "SLUICE_EVENTS"} {
+		t.Run(stream, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.sendMany(100)
+			r.destination.Await(t, 100)
+			r.awaitWell()
+			r.pauseConsumers(stream, time.Now().Add(time.Hour))
+			r.sender.Send(t, changed("held"))
+			sent := time.Now()
+			r.awaitFailure(kind, "")
+			if took := time.Since(sent); took > promised {
+				t.Errorf("it took %v", took)
+			}
+			r.pauseConsumers(stream, time.Now())
+			r.destination.Await(t, 101)
+			r.awaitWell()
+		})
+	}
+}
+
 func TestAWrongSecretFailsTheVerdictAndAStrangerDoesNot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -94,6 +94,8 @@ type NamespaceStatus struct {
 	Work
 	// Accepted counts the events of webhooks and producers' messages, repeats included.
 	Accepted stats.Count `json:"accepted"`
+	// Repeats counts those that were dropped, since their id was known.
+	Repeats stats.Count `json:"repeats"`
 	// Full says that its input is being refused.
 	Full  bool   `json:"full,omitempty"`
 	Flows []Work `json:"flows"`

@@ -235,13 +235,19 @@ func TestAQueueIsStillOnlyWhileItKeepsItsHead(t *testing.T) {
 	var heads health.Heads
 	const moving, stuck, refilled health.Queue = 0, 1, 2
 	for second := range 30 {
-		ids := map[health.Queue]uint64{moving: uint64(second / 3), stuck: 7, refilled: 7}
-		if second == 25 {
-			delete(ids, refilled)
+		seen := map[health.Queue]health.Head{
+			moving: {Sequence: uint64(second / 3), Age: time.Hour},
+			stuck:  {Sequence: 7, Age: time.Minute}, refilled: {Sequence: 7, Age: time.Hour},
 		}
-		heads.Observe(ids, ago(-second))
+		if second == 25 {
+			delete(seen, refilled)
+		}
+		heads.Observe(seen, ago(-second))
+		if still := heads.Still()[moving]; still > 2*time.Second {
+			t.Fatalf("a backlog that moves has been still for %v", still)
+		}
 	}
-	want := map[health.Queue]time.Duration{moving: 2 * time.Second, stuck: 29 * time.Second, refilled: 3 * time.Second}
+	want := map[health.Queue]time.Duration{moving: 2 * time.Second, stuck: 89 * time.Second, refilled: 3 * time.Second}
 	if got := heads.Still(); !maps.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}

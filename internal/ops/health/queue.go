@@ -14,42 +14,59 @@ type Queue int
 // Inbox is the queue of input that has not yet become events.
 const Inbox Queue = -1
 
-// Heads follows the oldest waiting message of each queue, as the server sees it.
-// A queue moves if its head changes, however long it is and however old that
-// head. The zero value is ready, and safe for concurrent use.
+// A Head is the oldest waiting message of a queue, as the server sees it.
+type Head struct {
+	Sequence uint64
+	Age      time.Duration
+}
+
+// trustAgeAfter is time enough for a queue that moves to show it.
+const trustAgeAfter = 3 * time.Second
+
+// Heads follows the queues. One moves if its head changes, however long it is
+// and however old that head. The zero value is ready, and safe for concurrent use.
 type Heads struct {
 	mu       sync.Mutex
-	heads    map[Queue]head
+	heads    map[Queue]sighting
 	observed time.Time
 }
 
-type head struct {
-	id    uint64
-	since time.Time
+type sighting struct {
+	sequence uint64
+	since    time.Time
+	// unwatched is the age of a head that was there when the watch began. It
+	// counts once the head stays, so that a restart does not make a stall new.
+	unwatched time.Duration
 }
 
-// Observe takes, for each queue that is not empty, any number that tells its
-// head from the messages behind it.
-func (h *Heads) Observe(ids map[Queue]uint64, now time.Time) {
+// Observe takes the head of each queue that is not empty.
+func (h *Heads) Observe(heads map[Queue]Head, now time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	heads := make(map[Queue]head, len(ids))
-	for queue, id := range ids {
-		heads[queue] = head{id, now}
-		if earlier, known := h.heads[queue]; known && earlier.id == id {
-			heads[queue] = earlier
+	seen := make(map[Queue]sighting, len(heads))
+	for queue, head := range heads {
+		switch earlier, known := h.heads[queue]; {
+		case known && earlier.sequence == head.Sequence:
+			seen[queue] = earlier
+		case h.observed.IsZero():
+			seen[queue] = sighting{head.Sequence, now, max(head.Age, 0)}
+		default:
+			seen[queue] = sighting{head.Sequence, now, 0}
 		}
 	}
-	h.heads, h.observed = heads, now
+	h.heads, h.observed = seen, now
 }
 
-// Still returns for how long each queue that is not empty was seen to keep its head.
+// Still returns for how long each queue that is not empty has kept its head.
 func (h *Heads) Still() map[Queue]time.Duration {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	still := make(map[Queue]time.Duration, len(h.heads))
 	for queue, head := range h.heads {
 		still[queue] = h.observed.Sub(head.since)
+		if still[queue] >= trustAgeAfter {
+			still[queue] += head.unwatched
+		}
 	}
 	return still
 }

@@ -76,10 +76,11 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 	}
 	status.Namespaces, status.Accounts = tallyWork(v).split(r)
 	status.Accounts, status.MoreAccounts = api.Head(status.Accounts, api.MaxRows)
-	accepted := sumRows(counts.Accepted)
+	accepted, repeats := sumRows(counts.Accepted), sumRows(counts.Repeats)
 	for i := range status.Namespaces {
 		n := &status.Namespaces[i]
 		n.Accepted = accepted[stats.NamespaceKey(n.Namespace)]
+		n.Repeats = repeats[stats.NamespaceKey(n.Namespace)]
 		n.Full = slices.Contains(v.full, share.Key{Namespace: n.Namespace})
 	}
 	return status, nil

@@ -26,6 +26,7 @@ type survey struct {
 	unserved []string
 	space    streams.Space
 	full     []share.Key
+	losses   []streams.Loss
 	pauses   []pipeline.Pause
 	jobs     []api.Job
 	dead     map[share.Key]streams.LetterCount
@@ -38,12 +39,10 @@ type survey struct {
 func (s *Service) survey(ctx context.Context) (*survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, surveyWithin)
 	defer cancel()
-	v := &survey{packs: s.Packs.Packs()}
-	for _, namespace := range s.Store.Gate().FullNamespaces() {
-		v.full = append(v.full, share.Key{Namespace: namespace})
-	}
+	v := &survey{packs: s.Packs.Packs(), full: s.Store.Gate().Refused()}
 	var p parts
 	get(ctx, &p, "measure the store", &v.space, s.Store.Space)
+	get(ctx, &p, "read what the store has lost", &v.losses, s.Store.Losses)
 	get(ctx, &p, "read the pauses", &v.pauses, s.Store.Pauses().List)
 	get(ctx, &p, "list the jobs", &v.jobs, s.Jobs)
 	get(ctx, &p, "count the dead letters", &v.dead, s.Letters.Tally)
@@ -107,8 +106,36 @@ func (s *Service) facts(v *survey) *health.Facts {
 			facts.Unheld -= len(member.Units)
 		}
 	}
+	for _, loss := range v.losses {
+		facts.Store.Losses = append(facts.Store.Losses, loss.Found.UTC().Format(time.RFC3339)+": "+loss.What)
+	}
 	for key, count := range v.dead {
 		facts.Dead[key.Namespace] += count.Letters
 	}
 	return facts
+}
+
+// WatchEvery is how often to call [Service.WatchQueues].
+const WatchEvery = time.Second
+
+// WatchQueues notes the heads of the inbox and the partitions. It asks the
+// server, so that it sees a stall whatever the processes believe of themselves.
+func (s *Service) WatchQueues(ctx context.Context) error {
+	unread, err := s.Store.Inbox().Unread(ctx)
+	if err != nil {
+		return err
+	}
+	unclaimed, err := s.Store.Unclaimed(ctx)
+	if err != nil {
+		return err
+	}
+	heads := map[health.Queue]health.Head{}
+	if unread.Count > 0 {
+		heads[health.Inbox] = health.Head{Sequence: unread.Sequence, Age: unread.Age}
+	}
+	for _, events := range unclaimed {
+		heads[health.Queue(events.Partition)] = health.Head{Sequence: events.Sequence, Age: time.Since(events.Since)}
+	}
+	s.heads.Observe(heads, time.Now())
+	return nil
 }

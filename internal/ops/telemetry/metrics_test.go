@@ -92,7 +92,7 @@ func busySluice(t *testing.T) (*testenv.Sluice, map[string]float64) {
 	s := testenv.Start(t, testenv.Options{Pack: crmPack(destination), SecretValues: crmSecrets})
 	url := s.WebhookURL("crm")
 	postSigned(t, url, "new-secret", `[{"type":"contact.created","id":1},{"type":"contact.created","id":2,"answer":500}]`)
-	postSigned(t, url, "new-secret", `{"type":"deal.won","id":3}`)
+	postSigned(t, url, "new-secret", `[{"type":"deal.won","id":3,"eventId":1},{"type":"deal.won","id":3,"eventId":1}]`)
 	postSigned(t, url, "old-secret", `{"type":"contact.created","id":4}`)
 	postSigned(t, url, "a guess", `{"type":"contact.created","id":5}`)
 	return s, awaitSeries(t, s, map[string]float64{
@@ -101,7 +101,8 @@ func busySluice(t *testing.T) (*testenv.Sluice, map[string]float64) {
 		`sluice_webhooks_accepted_total{namespace="crm",secret="CRM_OLD"}`:                         1,
 		`sluice_webhooks_refused_total{namespace="crm",reason="mismatch",status="401"}`:            1,
 		`sluice_webhook_duration_seconds_count{namespace="crm"}`:                                   3,
-		`sluice_events_accepted_total{namespace="crm"}`:                                            4,
+		`sluice_events_accepted_total{namespace="crm"}`:                                            5,
+		`sluice_events_repeated_total{namespace="crm"}`:                                            1,
 		`sluice_tries_total{flow="sync",namespace="crm",outcome="done"}`:                           2,
 		`sluice_tries_total{flow="sync",namespace="crm",outcome="dead"}`:                           1,
 		`sluice_tries_total{flow="sync",namespace="crm",outcome="waiting"}`:                        0,

@@ -38,6 +38,8 @@ var (
 		"Webhooks refused.", "namespace", "status", "reason")
 	events = counter("sluice_events_accepted_total",
 		"Events in accepted webhooks and producers' messages, repeats included.", "namespace")
+	repeats = counter("sluice_events_repeated_total",
+		"Accepted events that were dropped as repeats.", "namespace")
 	tries = counter("sluice_tries_total",
 		"Tries by how they ended. A coalesced run counts for each of its events.", "namespace", "flow", "outcome")
 	calls = counter("sluice_calls_total",
@@ -155,6 +157,9 @@ func (s *scrape) addCounts(counts stats.Snapshot) {
 	}
 	for _, row := range counts.Accepted {
 		s.add(events, float64(row.Total), s.namespace(string(row.Key)))
+	}
+	for _, row := range counts.Repeats {
+		s.add(repeats, float64(row.Total), s.namespace(string(row.Key)))
 	}
 	for _, row := range counts.Tries {
 		s.add(tries, float64(row.Total), s.namespace(row.Key.Namespace), row.Key.Flow, string(row.Key.Outcome))

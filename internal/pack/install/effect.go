@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -54,25 +55,26 @@ func effectsOf(before, after *pack.Pack) []Effect {
 
 // describeMove returns "" for work that goes on as it was.
 func describeMove(before, after *pack.Pack, from, to string) string {
-	_, stillDeclared := after.Flows[from]
-	steps := describeSteps(before.Flows[from], after.Flows[to])
+	// A name that two flows both declare may be that of two steps.
+	var otherFlow []pack.Step
+	if to != from {
+		otherFlow = after.Flows[from].Steps
+	}
+	steps := describeSteps(before.Flows[from], after.Flows[to], otherFlow)
 	switch {
 	case to == nowhere:
 		return fmt.Sprintf("lose their flow, wait a minute for it, and then become dead letters (%s) "+
 			"for `sluice dlq replay`", pipeline.ReasonNoFlow)
 	case to == from:
 		return steps
-	case stillDeclared:
-		return "start afresh in the flow " + to + ", under new idempotency keys"
-	case steps != "":
-		return "follow its rename to " + to + ", and " + steps
 	default:
-		return "follow its rename to " + to + ", and keep their finished steps"
+		return "go on in the flow " + to + ", and " + cmp.Or(steps, "keep their finished steps")
 	}
 }
 
-// describeSteps returns "" if the flow does the same as before.
-func describeSteps(before, after pack.Flow) string {
+// describeSteps returns "" if the flow does the same as before. A step that has a
+// different namesake in otherFlow counts as new.
+func describeSteps(before, after pack.Flow, otherFlow []pack.Step) string {
 	if before.External == after.External && reflect.DeepEqual(before.Steps, after.Steps) {
 		return ""
 	}
@@ -82,8 +84,11 @@ func describeSteps(before, after pack.Flow) string {
 	var fresh []string
 	for i, step := range after.Steps {
 		known := slices.ContainsFunc(before.Steps, func(old pack.Step) bool { return sameStep(old, step) })
+		namesake := slices.ContainsFunc(otherFlow, func(other pack.Step) bool {
+			return step.Name != "" && other.Name == step.Name && !slices.Equal(other.Action(), step.Action())
+		})
 		switch {
-		case known || step.Set != nil: // every try sets anew
+		case known && !namesake || step.Set != nil: // every try sets anew
 		case step.Name != "":
 			fresh = append(fresh, "step "+step.Name)
 		default:
@@ -91,7 +96,7 @@ func describeSteps(before, after pack.Flow) string {
 		}
 	}
 	if len(fresh) == 0 {
-		return "go on with the edited steps, and keep their finished ones"
+		return "take up the edited steps that they have not finished"
 	}
 	return "run " + strings.Join(fresh, ", ") + " as new, even if they had finished an earlier form"
 }

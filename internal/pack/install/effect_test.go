@@ -32,7 +32,7 @@ func routed(routes string, flows ...string) string {
 func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 	const toA, fanOut = `{match: "deal.*", flow: a}`, `{match: "deal.*", flow: a, also: [{flow: b}]}`
 	steps := func(list string) string { return "routes: [" + toA + "]\nflows: {a: {steps: [" + list + "]}}" }
-	const lose, rename = "lose their flow", "follow its rename to "
+	const lose, rename = "lose their flow", "go on in the flow "
 	for name, c := range map[string]struct {
 		before, after string
 		want          []string
@@ -50,7 +50,11 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: a, also: [{flow: c}]}`, "a", "c"),
 			[]string{"crm.b has 1 waiting: they " + rename + "c"},
 		},
-		"another flow": {routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a", "c"), []string{"crm.a has 3 waiting: they start afresh in the flow c"}},
+		"another flow": {routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a", "c"), []string{"crm.a has 3 waiting: they go on in the flow c, and keep"}},
+		"another flow's step of the same name": {
+			routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a") + "  c: {steps: [{name: say, log: bye}]}",
+			[]string{"crm.a has 3 waiting: they go on in the flow c, and run step say as new"},
+		},
 		"a rename and a wider pattern": {
 			routed(toA, "a"), routed(`{match: "*", flow: c}`, "c"), []string{"crm.a has 3 waiting: they " + lose},
 		},
@@ -64,7 +68,7 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: a, also: [{flow: b, when: payload.big}]}`, "a", "b"),
 			[]string{"crm.b has 1 waiting: some may " + lose},
 		},
-		"a named step is mended":    {steps("{name: s, log: x}"), steps("{name: s, log: y}"), []string{"crm.a has 3 waiting: they go on with the edited steps"}},
+		"a named step is mended":    {steps("{name: s, log: x}"), steps("{name: s, log: y}"), []string{"crm.a has 3 waiting: they take up the edited steps"}},
 		"an unnamed step is mended": {steps("{log: w}, {log: x}"), steps("{log: w}, {log: y}"), []string{"crm.a has 3 waiting: they run step 2 (log) as new"}},
 	} {
 		effects := Installed{"crm": {Pack: parse(t, c.before)}}.Effects([]*pack.Pack{parse(t, c.after)})

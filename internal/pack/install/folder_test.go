@@ -147,7 +147,7 @@ func TestAnEditThatTheStoreMissedIsAppliedLaterAndTold(t *testing.T) {
 	}
 	r.connect()
 	r.settle()
-	if r.installed().Routes[0].Flow != "renamed" || !strings.Contains(r.log.String(), "crm.a has 7 waiting: they follow its rename") {
+	if r.installed().Routes[0].Flow != "renamed" || !strings.Contains(r.log.String(), "crm.a has 7 waiting: they go on in the flow renamed") {
 		t.Errorf("the routes are %+v, and the log has %s", r.installed().Routes, &r.log)
 	}
 }

@@ -20,6 +20,8 @@ type flow struct {
 	lanes int
 	// active counts its runs that have started, in either stage.
 	active int
+	// lastFinish is when one of its events last came to an end.
+	lastFinish time.Time
 	// slots shares the flow's own concurrency among its accounts.
 	slots *share.Ledger
 	// resultGuess is how many bytes of step results a first try is expected to

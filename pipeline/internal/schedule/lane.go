@@ -214,19 +214,6 @@ func (l *lane) holdFor(v *attempt.Verdict, now time.Time) {
 	l.hold.until, l.hold.planned = later(l.hold.until, v.HoldUntil), wait.Kind == pipeline.WaitPlanned
 }
 
-// owesProgress reports whether the lane has work that ought to be moving.
-func (l *lane) owesProgress(now time.Time) bool {
-	if l.paused || l.hold.planned && now.Before(l.hold.until) {
-		return false
-	}
-	patient := l.sleeping[pipeline.NoWait] + l.sleeping[pipeline.WaitPlanned] + l.sleeping[pipeline.WaitRecord]
-	waiting := l.ready[firstTry].Len() + l.ready[retry].Len() + l.suspects.Len() + len(l.sleepers) - patient
-	return waiting+l.active > 0 || l.suspect != nil
-}
-
-// reading counts the runs that wait for their record.
-func (l *lane) reading() int { return l.active - l.invoking - l.prepared.Len() }
-
 // A backlog counts a lane's WorkItems, also those that are not at the head of a queue.
 type backlog struct {
 	items    int

@@ -36,7 +36,7 @@ func (s *Scheduler) Next(now time.Time) *Run {
 		if l == nil {
 			continue
 		}
-		waitedItsTurn := l.invoking+l.reading() == 0 && l.trouble == ""
+		waitedItsTurn := l.waitsItsTurn()
 		r := s.start(l, step, now)
 		if r != nil && waitedItsTurn {
 			l.stalledSince = now // or the run would seem to have hung for all that time

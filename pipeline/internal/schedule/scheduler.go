@@ -98,6 +98,7 @@ func (s *Scheduler) Add(p *Partition, items []*pipeline.WorkItem, now time.Time)
 		q := p.enqueue(item)
 		if q.items[0] == item {
 			s.place(q, now)
+			l.inherit(q)
 			touched = append(touched, l)
 		}
 	}

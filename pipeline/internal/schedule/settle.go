@@ -66,7 +66,7 @@ func (s *Scheduler) Settle(r *Run, v *attempt.Verdict, now time.Time) {
 		if r.Record != nil {
 			s.deletions.found(r.Items[0].Object, r.Items[r.Taken-1].Sequence)
 		}
-		l.stalledSince = time.Time{}
+		l.stalledSince, l.flow.lastFinish = time.Time{}, now
 		s.finish(q, r.Taken, now)
 	case v.Action == attempt.Leave:
 		// Its partition is about to close.

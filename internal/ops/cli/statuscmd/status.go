@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -138,6 +139,15 @@ func showTrouble(out io.Writer, status *api.Status) {
 	}
 	for _, r := range status.Refused {
 		ui.Row(out, r.Key.Namespace, r.Key.Status, r.Key.Reason, r.Total, ui.Age(r.Last)+" ago")
+	}
+	repeated := slices.DeleteFunc(slices.Clone(status.Namespaces), func(n api.NamespaceStatus) bool {
+		return n.Repeats.Total == 0
+	})
+	if len(repeated) > 0 {
+		ui.Heading(out, "REPEATS", "DROPPED", "LAST")
+	}
+	for _, n := range repeated {
+		ui.Row(out, n.Namespace, n.Repeats.Total, ui.Age(n.Repeats.Last)+" ago")
 	}
 	if len(status.Unrouted) > 0 {
 		ui.Heading(out, "UNROUTED", "KIND", "EVENTS", "LAST")
