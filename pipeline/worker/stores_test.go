@@ -193,7 +193,7 @@ func (r *realStore) add(event []byte) {
 }
 
 func (r *realStore) open() (pipeline.WorkItemService, func(bool)) {
-	partition, err := r.store.OpenPartition(r.t.Context(), r.lease)
+	partition, err := r.store.OpenPartition(r.t.Context(), r.lease, streams.NewMemory(1<<30))
 	if err != nil {
 		r.t.Fatal(err)
 	}
