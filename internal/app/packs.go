@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/outbound/batchread"
 	"github.com/sluice/sluice/internal/outbound/callout"
 	"github.com/sluice/sluice/internal/outbound/database"
+	"github.com/sluice/sluice/internal/outbound/publisher"
 	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/internal/pack/inforce"
 	"github.com/sluice/sluice/internal/pack/install"
@@ -118,7 +119,9 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 	a.onClose(engine.Close)
 	databases := database.NewPool(a.secrets, &database.Files{Bucket: a.store.AccountsBucket(), Decides: a.cfg.NATS == ""})
 	a.onClose(databases.Close)
-	return flow.Deps{Callout: engine, Secrets: a.secrets, Databases: databases, Publisher: flowrpc.NewPublisher(js), Logger: a.cfg.Log}, nil
+	return flow.Deps{
+		Callout: engine, Secrets: a.secrets, Databases: databases, Publisher: publisher.New(js), Logger: a.cfg.Log,
+	}, nil
 }
 
 // A compiler makes of a pack what a process's roles need.

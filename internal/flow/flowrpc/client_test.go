@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/internal/flow"
 	"github.com/sluice/sluice/internal/flow/flowrpc"
+	"github.com/sluice/sluice/internal/outbound/publisher"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/testenv"
 )
@@ -228,7 +229,7 @@ func TestALargeAndLongRunUnderLeastPrivilege(t *testing.T) {
 func TestPublishingToAForbiddenSubjectFails(t *testing.T) {
 	_, _, runner := restricted(t)
 	publish := func(subject string) {
-		_, err := flowrpc.NewPublisher(runner.js).Publish(t.Context(), &flow.Message{Subject: subject, ID: "1"})
+		_, err := publisher.New(runner.js).Publish(t.Context(), &flow.Message{Subject: subject, ID: "1"})
 		if !errors.Is(err, nats.ErrPermissionViolation) {
 			t.Errorf("%s: got %v", subject, err)
 		}

@@ -162,16 +162,16 @@ const (
 
 // A reply is a message from a runner. All but its outcome is optional.
 type reply struct {
-	Version       int               `json:"v"`
-	Outcome       outcome           `json:"outcome"`
-	Reason        string            `json:"reason,omitempty"`
-	Seconds       float64           `json:"seconds,omitempty"`
-	AtMostSeconds float64           `json:"atMostSeconds,omitempty"`
-	Shared        bool              `json:"shared,omitempty"`
+	Version       int     `json:"v"`
+	Outcome       outcome `json:"outcome"`
+	Reason        string  `json:"reason,omitempty"`
+	Seconds       float64 `json:"seconds,omitempty"`
+	AtMostSeconds float64 `json:"atMostSeconds,omitempty"`
+	Shared        bool    `json:"shared,omitempty"`
 	// Fault says that a wait is not one that the flow asked for.
-	Fault bool `json:"fault,omitempty"`
-	Down          string            `json:"down,omitempty"`
-	Progress      pipeline.Progress `json:"progress,omitempty"`
+	Fault    bool              `json:"fault,omitempty"`
+	Down     string            `json:"down,omitempty"`
+	Progress pipeline.Progress `json:"progress,omitempty"`
 }
 
 // The fixed messages.

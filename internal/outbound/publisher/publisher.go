@@ -1,4 +1,5 @@
-package flowrpc
+// Package publisher sends the messages of publish steps over NATS.
+package publisher
 
 import (
 	"context"
@@ -23,8 +24,8 @@ const (
 // A Publisher is a [flow.Publisher] over NATS.
 type Publisher struct{ js jetstream.JetStream }
 
-// NewPublisher returns a Publisher that uses the connection of js.
-func NewPublisher(js jetstream.JetStream) *Publisher { return &Publisher{js} }
+// New returns a Publisher that uses the connection of js.
+func New(js jetstream.JetStream) *Publisher { return &Publisher{js} }
 
 // Publish implements [flow.Publisher].
 func (p *Publisher) Publish(ctx context.Context, m *flow.Message) (receipt flow.Receipt, err error) {
@@ -34,6 +35,8 @@ func (p *Publisher) Publish(ctx context.Context, m *flow.Message) (receipt flow.
 	for name, value := range m.Headers {
 		msg.Header.Set(name, value)
 	}
+	conn := p.js.Conn()
+	reconnects := conn.Stats().Reconnects
 	if m.Stored {
 		receipt, err = p.store(ctx, msg)
 	} else {
@@ -44,6 +47,8 @@ func (p *Publisher) Publish(ctx context.Context, m *flow.Message) (receipt flow.
 	}
 	err = fmt.Errorf("publish to %s: %w", m.Subject, err)
 	switch refusal, _ := errors.AsType[*jetstream.APIError](err); {
+	case !conn.IsConnected(), conn.Stats().Reconnects != reconnects:
+		return receipt, &pipeline.WaitError{Reason: "the connection to NATS broke: " + err.Error(), Shared: true}
 	case errors.Is(err, nats.ErrMaxPayload), refusal != nil && refusal.ErrorCode == codeMessageTooLarge:
 		return receipt, pipeline.GiveUp(err)
 	case errors.Is(err, jetstream.ErrNoStreamResponse):
