@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/pack"
-	"github.com/sluice/sluice/internal/pack/formula"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -28,7 +27,7 @@ func Carry(p *pack.Pack, from, to string, earlier pipeline.Progress) pipeline.Pr
 	if len(others) == 0 || err != nil { // the next run reports the error
 		return earlier
 	}
-	maps.DeleteFunc(done, func(id string, _ formula.Value) bool {
+	maps.DeleteFunc(done, func(id string, _ result) bool {
 		step, _, _ := strings.Cut(id, itemSeparator)
 		return slices.Contains(others, step)
 	})

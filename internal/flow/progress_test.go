@@ -26,15 +26,15 @@ func TestARetryResumesAtTheFailedStep(t *testing.T) {
 	}
 }
 
-func TestResultsOutlastAttemptsAndOnlyUsedOnesAreKept(t *testing.T) {
+func TestResultsOutlastAttemptsAndAnUnnamedStepKeepsNone(t *testing.T) {
 	const steps = `
-		- {name: unused, http: {url: URL/a, json: private}}
+		- {http: {url: URL/a, json: private}}
 		- {name: invoice, http: {url: URL/b, json: {id: 9007199254740993}}}
 		- http: {url: URL/c, json: "{!invoice.body.id}"}`
 	r := newRig(t, `{}`)
 	r.expect(steps, `/a "private"; /b {"id":9007199254740993}; /c 9007199254740993`, "/c")
 	if strings.Contains(string(r.inv.Progress), "private") {
-		t.Errorf("progress holds a result that no step uses: %s", r.inv.Progress)
+		t.Errorf("progress holds a result that no step can use: %s", r.inv.Progress)
 	}
 	r.expect(steps, `/c 9007199254740993`, "/c")
 	r.expect(steps, `/c 9007199254740993`)
@@ -100,13 +100,12 @@ func TestEditingThePackBetweenAttempts(t *testing.T) {
 			t.Error("the key changed")
 		}
 	})
-	t.Run("a step whose result is newly needed runs again under its key", func(t *testing.T) {
-		const steps = ` [{name: a, http: {url: URL/a}}, {http: {url: "URL/%s"}}]`
+	t.Run("a named step that is removed and put back is still finished", func(t *testing.T) {
+		const charge, save = `{name: charge, http: {url: URL/charge, json: 7}}`, `{http: {url: URL/save%s}}`
 		r := newRig(t, `{}`)
-		before := r.expect(fmt.Sprintf(steps, "b"), "/a; /b", "/b")
-		if after := r.expect(fmt.Sprintf(steps, "{!a.status}"), "/a; /200"); after[0].key() != before[0].key() {
-			t.Error("the key changed")
-		}
+		r.expect(fmt.Sprintf(" ["+charge+", "+save+"]", ""), "/charge 7; /save", "/save")
+		r.expect(fmt.Sprintf(" ["+save+"]", ""), "/save", "/save")
+		r.expect(fmt.Sprintf(" ["+charge+", "+save+"]", `, json: "{!charge.body}"`), "/save 7")
 	})
 }
 

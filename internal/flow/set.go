@@ -58,6 +58,9 @@ func (s *Set) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline.Pr
 	if err != nil {
 		return nil, pipeline.GiveUp(err)
 	}
+	if err := earlier.resume(steps); err != nil {
+		return nil, pipeline.GiveUp(err)
+	}
 	r := &run{inv: inv, done: earlier}
 	return r.steps(ctx, steps)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -92,7 +93,7 @@ func (c compiler) sql(spec *pack.SQLStep) (action, error) {
 	}
 	timeout := cmp.Or(time.Duration(spec.Timeout), defaultSQLTimeout)
 	return func(ctx context.Context, r *run, _ string) (_ formula.Value, err error) {
-		tx := &Transaction{Database: database, Statements: make([]Statement, len(queries)), WantRows: c.feeds}
+		tx := &Transaction{Database: database, Statements: make([]Statement, len(queries)), WantRows: c.named}
 		for i, q := range queries {
 			if tx.Statements[i], err = q.bind(r); err != nil {
 				return formula.Value{}, pipeline.GiveUp(err)
@@ -101,7 +102,10 @@ func (c compiler) sql(spec *pack.SQLStep) (action, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		result, err := c.deps.Databases.Commit(ctx, tx)
-		if err != nil || !c.feeds {
+		if errors.Is(err, context.DeadlineExceeded) {
+			return formula.Value{}, fmt.Errorf("it did not end within %s", timeout)
+		}
+		if err != nil || !c.named {
 			return formula.Value{}, err
 		}
 		return formula.Map(formula.Vars{"count": formula.Int(result.Count), "rows": formula.JSON(result.Rows)}), nil

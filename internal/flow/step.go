@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +29,10 @@ type step struct {
 	id, key string
 	// feeds says that a later step uses the result.
 	feeds bool
+	// reads is what the step's formulas read, by paths that start with a name.
+	reads parts
+	// readOnly says that doing the step again does no harm.
+	readOnly bool
 	// pure steps have no effect and are worked out again on every attempt, so
 	// that they never hold on to an older record or an older pack.
 	pure bool
@@ -43,6 +49,7 @@ func compileSteps(p *pack.Pack, name string, deps Deps) ([]*step, error) {
 		outer, inner := flow.Names(i)
 		s.feeds = s.name != "" && flow.UsesFrom(i + 1)[s.name]
 		s.pure = spec.Set != nil
+		s.readOnly = spec.HTTP != nil && slices.Contains([]string{http.MethodGet, http.MethodHead}, spec.HTTP.Verb())
 		var eachErr, whenErr, doErr error
 		if spec.Each != "" {
 			s.each, eachErr = formula.Compile(spec.Each, outer...)
@@ -50,12 +57,26 @@ func compileSteps(p *pack.Pack, name string, deps Deps) ([]*step, error) {
 		if spec.When != "" {
 			s.when, whenErr = formula.Compile(spec.When, inner...)
 		}
-		s.do, doErr = compiler{pack: p, flow: name, deps: deps, names: inner, feeds: s.feeds}.action(spec)
-		if err := errors.Join(eachErr, whenErr, doErr); err != nil {
+		s.do, doErr = compiler{pack: p, flow: name, deps: deps, names: inner, named: s.name != ""}.action(spec)
+		if err := cmp.Or(eachErr, whenErr, doErr, s.findReads(spec, inner)); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.label, err)
 		}
 	}
 	return steps, nil
+}
+
+func (s *step) findReads(spec pack.Step, names []string) error {
+	action, err := formula.CompileJSON(spec.Action(), names...)
+	if err != nil {
+		return err
+	}
+	s.reads = s.reads.with(action.Reads()...)
+	for _, f := range []*formula.Formula{s.each, s.when} {
+		if f != nil {
+			s.reads = s.reads.with(f.Reads()...)
+		}
+	}
+	return nil
 }
 
 // identify names steps in a way that outlasts edits to the pack. A step with
@@ -99,7 +120,7 @@ type compiler struct {
 	flow  string
 	deps  Deps
 	names []string
-	feeds bool
+	named bool // and so its result may be read
 }
 
 // errStop ends a run as done.
@@ -131,19 +152,21 @@ func (c compiler) action(spec pack.Step) (action, error) {
 func (c compiler) set(spec pack.Step) (action, error) {
 	documents := map[string]*formula.Document{}
 	for name, src := range spec.Set {
-		var err error
-		if documents[name], err = formula.CompileJSON(src, c.names...); err != nil {
+		document, err := formula.CompileJSON(src, c.names...)
+		if err != nil {
 			return nil, err
 		}
+		documents[name] = document
 	}
 	return func(_ context.Context, r *run, _ string) (formula.Value, error) {
 		// The values are defined together, so that none sees another.
 		values := make(formula.Vars, len(documents))
 		for name, document := range documents {
-			var err error
-			if values[name], err = document.Eval(r); err != nil {
+			value, err := document.Eval(r)
+			if err != nil {
 				return formula.Value{}, pipeline.GiveUp(err)
 			}
+			values[name] = value
 		}
 		for name, v := range values {
 			r.define(name, v)

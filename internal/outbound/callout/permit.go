@@ -108,7 +108,8 @@ func (p Permit) notAdmitted(err error) error {
 		return wait
 	}
 	reason := cmp.Or(busy.Reason, "quota of "+p.endpoint.access.Credential)
-	return &pipeline.WaitError{Reason: reason, For: min(busy.Wait, quotaRecheck), Shared: true, Planned: true}
+	spent := busy.Reason == "" // and not out of reach
+	return &pipeline.WaitError{Reason: reason, For: min(busy.Wait, quotaRecheck), Shared: true, Planned: spent}
 }
 
 // Send makes the call that p permits, as [Endpoint.Do] does.
