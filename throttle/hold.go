@@ -109,7 +109,7 @@ func (t *Throttler) loadHolds(ctx context.Context) (jetstream.KeyWatcher, error)
 // followHolds applies other replicas' holds until ctx ends. A watch that
 // breaks is opened again, which also fetches what it missed.
 func (t *Throttler) followHolds(ctx context.Context, watcher jetstream.KeyWatcher) {
-	for {
+	for watcher != nil {
 		for entry := range watcher.Updates() {
 			if entry == nil {
 				continue
@@ -121,12 +121,32 @@ func (t *Throttler) followHolds(ctx context.Context, watcher jetstream.KeyWatche
 			}
 		}
 		stopWatcher(watcher)
-		for watcher = nil; watcher == nil; watcher, _ = t.store.watchHolds(ctx) {
-			if !concur.Sleep(ctx, time.Second) {
-				return
-			}
+		watcher = t.store.watchAgain(ctx)
+	}
+}
+
+// watchAgain tries until it has a watcher, and returns nil if ctx ends first.
+func (st *store) watchAgain(ctx context.Context) jetstream.KeyWatcher {
+	for concur.Sleep(ctx, time.Second) {
+		watcher, err := st.watchHolds(ctx)
+		st.watchErr.Store(&err)
+		if err == nil {
+			return watcher
 		}
 	}
+	return nil
+}
+
+// Err says why a shared Throttler is not hearing of other replicas' holds, or
+// is nil. It keeps trying by itself, and limits are kept meanwhile.
+func (t *Throttler) Err() error {
+	if t.store == nil {
+		return nil
+	}
+	if err := t.store.watchErr.Load(); err != nil && *err != nil {
+		return fmt.Errorf("watch holds: %w", *err)
+	}
+	return nil
 }
 
 // stopWatcher drains watcher too, so that its goroutine is not left blocked.

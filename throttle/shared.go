@@ -23,7 +23,8 @@ func NewShared(ctx context.Context, limits LimitProvider, kv jetstream.KeyValue)
 
 	detach := context.AfterFunc(ctx, cancel) // ctx bounds only the start.
 	watcher, err := t.loadHolds(life)
-	if !detach() && err == nil { // The watch has ended with ctx.
+	detached := detach()
+	if !detached && err == nil { // The watch has ended with ctx.
 		stopWatcher(watcher)
 		err = ctx.Err()
 	}
@@ -75,12 +76,15 @@ func (t *Throttler) claim(ctx context.Context, key bucketKey, b *bucket, r reque
 }
 
 // claimBlock takes a spare ticket, and books a block of them if there is none.
-func (t *Throttler) claimBlock(ctx context.Context, key bucketKey, b *bucket, r request) (at time.Time, ok bool, err error) {
+func (t *Throttler) claimBlock(
+	ctx context.Context, key bucketKey, b *bucket, r request,
+) (at time.Time, ok bool, err error) {
 	for {
 		now := time.Now()
 		t.mu.Lock()
 		r.earliest = later(now, t.holdOn(key.holder).until)
-		if at, ok = b.takeSpare(r); ok {
+		at, ok = b.takeSpare(r)
+		if ok {
 			t.mu.Unlock()
 			return at, true, nil
 		}

@@ -209,7 +209,9 @@ func TestHoldReachesRunningAndNewReplicas(t *testing.T) {
 		t.Fatal(err)
 	}
 	held := func(throttler *throttle.Throttler) bool {
-		busy, ok := errors.AsType[*throttle.BusyError](throttler.Wait(t.Context(), throttle.Call{Credential: "crm", Account: "a.b *>", MaxWait: time.Second}))
+		busy, ok := errors.AsType[*throttle.BusyError](
+			throttler.Wait(t.Context(), throttle.Call{Credential: "crm", Account: "a.b *>", MaxWait: time.Second}),
+		)
 		return ok && busy.Reason == "429" && busy.Wait.Round(10*time.Minute) == time.Hour
 	}
 	if !held(shared(t, bucket(t, server, 1))) {
@@ -222,7 +224,10 @@ func TestAStoredHoldNamesNobodyAndACopyEndsWithIt(t *testing.T) {
 	kv := bucket(t, testenv.NATS(t), 1)
 	throttler, call := shared(t, kv), throttle.Call{Credential: "crm", Account: "acme"}
 	const d = 300 * time.Millisecond
-	if err := errors.Join(throttler.Hold(t.Context(), call.Credential, call.Account, d, "429"), throttler.Wait(t.Context(), call)); err != nil {
+	if err := errors.Join(
+		throttler.Hold(t.Context(), call.Credential, call.Account, d, "429"),
+		throttler.Wait(t.Context(), call),
+	); err != nil {
 		t.Fatal(err)
 	}
 	keys, err := kv.Keys(t.Context())
@@ -274,13 +279,34 @@ func TestCallsWaitWhileTheStoreIsDown(t *testing.T) {
 	patient := make(chan error, 1)
 	go func() { patient <- throttler.Wait(t.Context(), throttle.Call{}) }()
 	err := throttler.Wait(t.Context(), throttle.Call{MaxWait: time.Millisecond})
-	if busy, ok := errors.AsType[*throttle.BusyError](err); !ok || !strings.Contains(busy.Reason, "cannot be reached") || len(patient) > 0 {
+	if busy, ok := errors.AsType[*throttle.BusyError](
+		err,
+	); !ok || !strings.Contains(busy.Reason, "cannot be reached") ||
+		len(patient) > 0 {
 		t.Errorf("without the store one call got %v, and %d went through", err, len(patient))
 	}
 	server.Start(t)
 	if err := <-patient; err != nil {
 		t.Error(err)
 	}
+}
+
+func TestAWatchThatCannotBeRenewedShows(t *testing.T) {
+	conn := testenv.NATS(t).Connect(t)
+	js, err := jetstream.New(conn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	kv, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: bucketName})
+	if err != nil {
+		t.Fatal(err)
+	}
+	throttler := shared(t, kv)
+	if err := throttler.Err(); err != nil {
+		t.Fatal(err)
+	}
+	conn.Close()
+	testenv.Eventually(t, "Err names it", func() bool { return errors.Is(throttler.Err(), nats.ErrConnectionClosed) })
 }
 
 func TestNewerStoredValueIsRefused(t *testing.T) {
@@ -307,7 +333,12 @@ func TestANewerHoldStopsAStartAndHidesNoOther(t *testing.T) {
 	if _, err := kv.PutString(t.Context(), "hold.newer", `{"v":99}`); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := throttle.NewShared(t.Context(), fixed(), kv); err == nil || !strings.Contains(err.Error(), "version 99") {
+	if _, err := throttle.NewShared(
+		t.Context(),
+		fixed(),
+		kv,
+	); err == nil ||
+		!strings.Contains(err.Error(), "version 99") {
 		t.Errorf("NewShared returned %v", err)
 	}
 	if err := other.Hold(t.Context(), "crm", "", time.Hour, "429"); err != nil {
@@ -326,7 +357,8 @@ type gatedBucket struct {
 
 func (b gatedBucket) Get(ctx context.Context, key string) (jetstream.KeyValueEntry, error) {
 	if strings.HasPrefix(key, "quota.") {
-		if b.gate <- true; !<-b.gate {
+		b.gate <- true
+		if !<-b.gate {
 			return nil, errors.New("away")
 		}
 	}
@@ -377,7 +409,10 @@ func BenchmarkThreeProcesses(b *testing.B) {
 		var group sync.WaitGroup
 		for i := range outputs {
 			replica := exec.CommandContext(b.Context(), os.Args[0])
-			replica.Env, replica.Stdout, replica.Stderr = append(os.Environ(), replicaEnv+"="+server.URL()), &outputs[i], os.Stderr
+			replica.Env, replica.Stdout, replica.Stderr = append(
+				os.Environ(),
+				replicaEnv+"="+server.URL(),
+			), &outputs[i], os.Stderr
 			group.Go(func() {
 				if err := replica.Run(); err != nil {
 					b.Error(err)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,6 +25,8 @@ type store struct {
 	kv    jetstream.KeyValue
 	clock *serverClock
 	stop  func()
+	// watchErr is the result of the last try to watch holds again.
+	watchErr atomic.Pointer[error]
 }
 
 type storedSchedule struct {
@@ -35,7 +38,9 @@ type storedSchedule struct {
 
 // book books up to n calls in one compare-and-swap. If none fits r, it returns
 // no tickets and the first time that would.
-func (st *store) book(ctx context.Context, bucket bucketKey, limits []Limit, r request, n int) (tickets []ticket, next time.Time, err error) {
+func (st *store) book(
+	ctx context.Context, bucket bucketKey, limits []Limit, r request, n int,
+) (tickets []ticket, next time.Time, err error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	clock, err := st.clock.read(ctx)
@@ -54,7 +59,8 @@ func (st *store) book(ctx context.Context, bucket bucketKey, limits []Limit, r r
 		there := request{r.cost, clock.server(earliest), clock.server(later(r.latest, earliest))}
 		for tickets = tickets[:0]; len(tickets) < n; {
 			at, ok := s.book(there)
-			if next = clock.local(at); !ok {
+			next = clock.local(at)
+			if !ok {
 				break
 			}
 			tickets = append(tickets, ticket{next, r.cost})
@@ -72,7 +78,8 @@ func (st *store) load(ctx context.Context, key string) (s *schedule, revision ui
 	entry, err := st.kv.Get(ctx, key)
 	if isAbsent(err) {
 		return &schedule{}, 0, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, 0, err
 	}
 	var stored storedSchedule

@@ -66,7 +66,9 @@ func New(limits LimitProvider) *Throttler {
 }
 
 // Throttle is [Throttler.Reserve] for a call of cost 1 that accepts any wait.
-func (t *Throttler) Throttle(ctx context.Context, credential, endpointClass string) (wait time.Duration, release func(), err error) {
+func (t *Throttler) Throttle(
+	ctx context.Context, credential, endpointClass string,
+) (wait time.Duration, release func(), err error) {
 	return t.Reserve(ctx, Call{Credential: credential, EndpointClass: endpointClass})
 }
 
@@ -100,14 +102,16 @@ func (t *Throttler) Reserve(ctx context.Context, call Call) (wait time.Duration,
 	var b *bucket
 	if ok && len(limits) > 0 {
 		b = t.bucket(key, limits)
-		if at, ok = b.takeSpare(r); !ok && t.store == nil {
+		at, ok = b.takeSpare(r)
+		if !ok && t.store == nil {
 			at, ok = b.schedule.book(r)
 		}
 	}
 	t.mu.Unlock()
 
 	if !ok && b != nil && t.store != nil {
-		if at, ok, err = t.claim(ctx, key, b, r); err != nil {
+		at, ok, err = t.claim(ctx, key, b, r)
+		if err != nil {
 			return 0, nothing, err
 		}
 		now = time.Now()
@@ -162,7 +166,8 @@ func (t *Throttler) Wait(ctx context.Context, call Call) error {
 // overslept says whether a call is so late that it could crowd a later window.
 func (t *Throttler) overslept(who holder, endpointClass string, late time.Duration) bool {
 	const ordinary = 50 * time.Millisecond // for a timer on a busy machine
-	return late > ordinary && slices.ContainsFunc(t.limits.Limits(who.credential, endpointClass), func(l Limit) bool { return late > l.margin() })
+	pastMargin := func(l Limit) bool { return late > l.margin() }
+	return late > ordinary && slices.ContainsFunc(t.limits.Limits(who.credential, endpointClass), pastMargin)
 }
 
 func holderOf(credential, account string) holder {

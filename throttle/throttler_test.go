@@ -74,7 +74,12 @@ func TestNoWindowEverPassesItsLimit(t *testing.T) {
 		steps := rapid.SliceOfN(rapid.Custom(func(rt *rapid.T) step {
 			return step{
 				rapid.IntRange(1, smallest).Draw(rt, "cost"),
-				rapid.SampledFrom([]time.Duration{0, 0, 0, time.Millisecond, 300 * time.Millisecond, 61 * time.Second}).Draw(rt, "pause"),
+				rapid.SampledFrom(
+					[]time.Duration{0, 0, 0, time.Millisecond, 300 * time.Millisecond, 61 * time.Second},
+				).Draw(
+					rt,
+					"pause",
+				),
 				rapid.IntRange(0, 4).Draw(rt, "abandon") == 0,
 			}
 		}), 100, 400).Draw(rt, "steps")
@@ -105,7 +110,10 @@ func TestMostOfTheQuotaIsUsed(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			calls := saturate(t, throttle.New(fixed(l)), 20*l.Calls+1)
-			if used := 20 * l.Per.Seconds() / time.Since(calls[0]).Seconds(); used < 0.93 || peak(calls, l.Per) > l.Calls {
+			if used := 20 * l.Per.Seconds() / time.Since(
+				calls[0],
+			).Seconds(); used < 0.93 ||
+				peak(calls, l.Per) > l.Calls {
 				t.Errorf("%s: %.0f%% used, with a peak of %d", l, 100*used, peak(calls, l.Per))
 			}
 		})
@@ -120,7 +128,8 @@ func TestDailyLimitSlowsNothingUntilItIsSpent(t *testing.T) {
 		if took := time.Since(start); took > 2700*time.Second {
 			t.Errorf("the day's calls took %s, and 100/10s allows them in 2500s", took)
 		}
-		if saturate(t, throttler, 1); time.Since(start) < 24*time.Hour {
+		saturate(t, throttler, 1)
+		if time.Since(start) < 24*time.Hour {
 			t.Errorf("one call too many was made after %s", time.Since(start))
 		}
 	})
@@ -173,7 +182,9 @@ func TestCancelledAndRefusedCallsUseNoQuota(t *testing.T) {
 		if err := throttler.Wait(ctx, throttle.Call{}); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("Wait returned %v", err)
 		}
-		if _, ok := errors.AsType[*throttle.BusyError](throttler.Wait(t.Context(), throttle.Call{MaxWait: time.Second})); !ok {
+		if _, ok := errors.AsType[*throttle.BusyError](
+			throttler.Wait(t.Context(), throttle.Call{MaxWait: time.Second}),
+		); !ok {
 			t.Error("a wait past MaxWait was not refused")
 		}
 		if err := throttler.Wait(t.Context(), throttle.Call{Cost: 2}); !errors.Is(err, throttle.ErrNeverFits) {
@@ -216,7 +227,12 @@ func TestIdleBucketsAreEvictedButNotThoseInDebt(t *testing.T) {
 			reserve(t, throttler, throttle.Call{Account: fmt.Sprint(i)})
 		}
 		time.Sleep(time.Hour)
-		if wait, _ := reserve(t, throttler, throttle.Call{Credential: "daily"}); wait < 23*time.Hour || throttler.Buckets() != 1 {
+		if wait, _ := reserve(
+			t,
+			throttler,
+			throttle.Call{Credential: "daily"},
+		); wait < 23*time.Hour ||
+			throttler.Buckets() != 1 {
 			t.Errorf("%d buckets are left, and the daily one waits %s", throttler.Buckets(), wait)
 		}
 	})
@@ -263,7 +279,10 @@ func TestStalledCallsDoNotStartTogether(t *testing.T) {
 		var group sync.WaitGroup
 		for i := range calls {
 			group.Go(func() {
-				if err := throttler.Wait(stalling{t.Context(), func() { time.Sleep(time.Until(thaw)) }}, throttle.Call{}); err != nil {
+				if err := throttler.Wait(
+					stalling{t.Context(), func() { time.Sleep(time.Until(thaw)) }},
+					throttle.Call{},
+				); err != nil {
 					t.Error(err)
 				}
 				calls[i] = time.Now()

@@ -164,7 +164,7 @@ func (a *App) startRoles(ctx context.Context, webhooks net.Listener) (err error)
 	}
 	a.background(a.store.Gate().Run)
 
-	// The roles stop in the reverse order, each before the one that it feeds.
+	firstRunner := len(a.closers)
 	if a.cfg.Roles.Flowrunner {
 		err = a.startFlowrunner()
 	}
@@ -176,9 +176,14 @@ func (a *App) startRoles(ctx context.Context, webhooks net.Listener) (err error)
 	if err != nil {
 		return err
 	}
+	firstIngest := len(a.closers)
 	if a.cfg.Roles.Ingest {
 		a.startIngest(webhooks)
 	}
+	// Parts stop in the reverse order. Ingest starts last, since its listener
+	// cannot be used twice, but it also stops last: runs may take long to finish
+	// their steps, and some vendors never send a refused webhook again.
+	a.closers = slices.Concat(a.closers[:firstRunner], a.closers[firstIngest:], a.closers[firstRunner:firstIngest])
 	return nil
 }
 

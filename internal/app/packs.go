@@ -112,6 +112,10 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 		return flow.Deps{}, err
 	}
 	a.onClose(throttler.Close)
+	a.background(func(ctx context.Context) {
+		check := func(context.Context) error { return throttler.Err() }
+		a.store.Loops().Every(ctx, time.Second, "follow other replicas' holds", check)
+	})
 	engine := callout.New(callout.Options{
 		Throttler: throttler, Secrets: a.secrets, Accounts: accounts.New(a.store.AccountsBucket(), key),
 		Observe: a.observer.call, Trace: a.observer.traceCall,

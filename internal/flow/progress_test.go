@@ -22,7 +22,13 @@ func TestARetryResumesAtTheFailedStep(t *testing.T) {
 	second := r.expect(chatThenBilling, "/billing", "/billing")
 	third := r.expect(chatThenBilling, "/billing")
 	if key := first[1].key(); key != second[0].key() || key != third[0].key() || key == first[0].key() {
-		t.Errorf("billing must have one key, and not chat's: %s; %s %s %s", first[0].key(), key, second[0].key(), third[0].key())
+		t.Errorf(
+			"billing must have one key, and not chat's: %s; %s %s %s",
+			first[0].key(),
+			key,
+			second[0].key(),
+			third[0].key(),
+		)
 	}
 }
 
@@ -81,7 +87,10 @@ func TestEditingThePackBetweenAttempts(t *testing.T) {
 	t.Run("a longer timeout is the same step", func(t *testing.T) {
 		r := newRig(t, `{}`)
 		before := r.expect(chatThenBilling, "/chat; /billing", "/billing")
-		if after := r.expect(strings.ReplaceAll(chatThenBilling, "}", ", timeout: 1m}"), "/billing"); after[0].key() != before[1].key() {
+		if after := r.expect(
+			strings.ReplaceAll(chatThenBilling, "}", ", timeout: 1m}"),
+			"/billing",
+		); after[0].key() != before[1].key() {
 			t.Error("the key changed")
 		}
 	})
@@ -112,7 +121,10 @@ func TestEditingThePackBetweenAttempts(t *testing.T) {
 func TestProgressOfAnotherFormat(t *testing.T) {
 	r := newRig(t, `{}`)
 	r.inv.Progress = []byte(`{"v":2,"done":{}}`)
-	if requests, err := r.attempt(chatThenBilling); !gaveUp(err) || !strings.Contains(err.Error(), "upgrade") || len(requests) > 0 {
+	if requests, err := r.attempt(
+		chatThenBilling,
+	); !gaveUp(err) || !strings.Contains(err.Error(), "upgrade") ||
+		len(requests) > 0 {
 		t.Errorf("newer progress: got %v and %d requests", err, len(requests))
 	}
 	r.inv.Progress = []byte(`{"page":3}`) // from when the flow was external
@@ -132,10 +144,12 @@ func TestACancelledRunStartsNothingMoreAndKeepsItsProgress(t *testing.T) {
 	published := 0
 	r.deps.Publisher = publisherFunc(func(*flow.Message) error { published++; cancel(); return nil })
 	var err error
-	if r.inv.Progress, err = r.compile(steps).Invoke(ctx, &r.inv); !errors.Is(err, context.Canceled) {
+	r.inv.Progress, err = r.compile(steps).Invoke(ctx, &r.inv)
+	if !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
-	if r.expect(steps, "/b"); published != 1 {
+	r.expect(steps, "/b")
+	if published != 1 {
 		t.Errorf("published %d times", published)
 	}
 }
@@ -148,7 +162,15 @@ func TestEveryActionSucceedsOnceAndInOrderWhateverFails(t *testing.T) {
 			subject := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "subject")
 			name := rapid.SampledFrom([]string{"", fmt.Sprintf("name: s%d,", i)}).Draw(t, "name")
 			items := rapid.SliceOfN(rapid.SampledFrom([]string{"0", "1"}), 0, 3).Draw(t, "items")
-			steps = append(steps, fmt.Sprintf(`{%s each: "[%s]", publish: {subject: %s, json: "{!item}"}}`, name, strings.Join(items, ","), subject))
+			steps = append(
+				steps,
+				fmt.Sprintf(
+					`{%s each: "[%s]", publish: {subject: %s, json: "{!item}"}}`,
+					name,
+					strings.Join(items, ","),
+					subject,
+				),
+			)
 			for _, item := range items {
 				want = append(want, subject+item)
 			}
@@ -161,7 +183,8 @@ func TestEveryActionSucceedsOnceAndInOrderWhateverFails(t *testing.T) {
 			}
 			if len(failures) > 0 {
 				fails := failures[0]
-				if failures = failures[1:]; fails {
+				failures = failures[1:]
+				if fails {
 					failedID = m.ID
 					return errors.New("down")
 				}
@@ -171,7 +194,8 @@ func TestEveryActionSucceedsOnceAndInOrderWhateverFails(t *testing.T) {
 		})
 		set, inv := r.compile(" ["+strings.Join(steps, ", ")+"]"), r.inv
 		for err := errors.New("not tried"); err != nil; {
-			if inv.Progress, err = set.Invoke(t.Context(), &inv); gaveUp(err) {
+			inv.Progress, err = set.Invoke(t.Context(), &inv)
+			if gaveUp(err) {
 				t.Fatal(err)
 			}
 		}

@@ -52,14 +52,17 @@ type messageTemplate struct {
 
 func (c compiler) publish(spec *pack.PublishStep) (_ action, err error) {
 	t := messageTemplate{headers: map[string]*formula.Text{}}
-	if t.subject, err = formula.CompileText(spec.Subject, c.names...); err != nil {
+	t.subject, err = formula.CompileText(spec.Subject, c.names...)
+	if err != nil {
 		return nil, err
 	}
-	if t.body, err = formula.CompileJSON(spec.JSON, c.names...); err != nil {
+	t.body, err = formula.CompileJSON(spec.JSON, c.names...)
+	if err != nil {
 		return nil, err
 	}
 	for name, src := range spec.Headers {
-		if t.headers[name], err = formula.CompileText(src, c.names...); err != nil {
+		t.headers[name], err = formula.CompileText(src, c.names...)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,13 +76,16 @@ func (c compiler) publish(spec *pack.PublishStep) (_ action, err error) {
 		if err != nil || !m.Stored {
 			return formula.Value{}, err
 		}
-		return formula.Map(formula.Vars{"stream": formula.String(receipt.Stream), "sequence": formula.Int(receipt.Sequence)}), nil
+		return formula.Map(formula.Vars{
+			"stream": formula.String(receipt.Stream), "sequence": formula.Int(receipt.Sequence),
+		}), nil
 	}, nil
 }
 
 func (t messageTemplate) render(scope formula.Scope) (_ *Message, err error) {
 	m := &Message{Headers: make(map[string]string, len(t.headers))}
-	if m.Subject, err = renderSubject(t.subject, scope); err != nil {
+	m.Subject, err = renderSubject(t.subject, scope)
+	if err != nil {
 		return nil, fmt.Errorf("subject: %w", err)
 	}
 	for name, text := range t.headers {
@@ -107,7 +113,8 @@ func renderSubject(text *formula.Text, scope formula.Scope) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if subject, err = appendTokens(subject, v); err != nil {
+		subject, err = appendTokens(subject, v)
+		if err != nil {
 			return "", fmt.Errorf("%v %w", part.Formula, err)
 		}
 	}
@@ -142,7 +149,8 @@ func appendTokens(subject []byte, v formula.Value) ([]byte, error) {
 			subject = append(subject, '.')
 		}
 		for _, b := range []byte(token) {
-			if b == '-' || b == '_' || b <= unicode.MaxASCII && (unicode.IsLetter(rune(b)) || unicode.IsDigit(rune(b))) {
+			alphanumeric := b <= unicode.MaxASCII && (unicode.IsLetter(rune(b)) || unicode.IsDigit(rune(b)))
+			if alphanumeric || b == '-' || b == '_' {
 				subject = append(subject, b)
 			} else {
 				subject = fmt.Appendf(subject, "%%%02X", b)

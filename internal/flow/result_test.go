@@ -63,9 +63,30 @@ func TestWhatOnlyFinishedStepsReadIsNotKept(t *testing.T) {
 func TestAFormulaGivesTheSameAfterItsInputWasTrimmed(t *testing.T) {
 	r := newRig(t, large)
 	wrappers := []string{
-		"%s.body", "%s.lines", "%s.id", "%s.sku", "%s.tags", "%s.doc", "%s[0]", "%s[1]", "%s[-1]", "%s['*']", "%s['i' + 'd']",
-		"%s?.n", "(%s ?? [])", "len(%s)", "keys(%s)", "last(%s)", "map(%s, .sku)", "map(%s, .body)", "map(%s, #index)",
-		"map(%s, map(.tags, #))", "filter(%s, .n > 2)", "any(%s, .n == 2)", "sum(%s, .n)", "(let got = %s; got.id)",
+		"%s.body",
+		"%s.lines",
+		"%s.id",
+		"%s.sku",
+		"%s.tags",
+		"%s.doc",
+		"%s[0]",
+		"%s[1]",
+		"%s[-1]",
+		"%s['*']",
+		"%s['i' + 'd']",
+		"%s?.n",
+		"(%s ?? [])",
+		"len(%s)",
+		"keys(%s)",
+		"last(%s)",
+		"map(%s, .sku)",
+		"map(%s, .body)",
+		"map(%s, #index)",
+		"map(%s, map(.tags, #))",
+		"filter(%s, .n > 2)",
+		"any(%s, .n == 2)",
+		"sum(%s, .n)",
+		"(let got = %s; got.id)",
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		each := rapid.SampledFrom([]string{"", `each: "[1, 2]",`}).Draw(t, "each")
@@ -102,7 +123,8 @@ func TestAnEditThatReadsMoreRepeatsNoEffect(t *testing.T) {
 		}
 		edited := thenSend(c.gotKeys, c.method, c.formula)
 		requests, err := r.attempt(edited)
-		if paths(requests) != c.wantPaths || gaveUp(err) != (c.wantErr != "") || !strings.Contains(fmt.Sprint(err), c.wantErr) {
+		if paths(requests) != c.wantPaths || gaveUp(err) != (c.wantErr != "") ||
+			!strings.Contains(fmt.Sprint(err), c.wantErr) {
 			t.Errorf("%s: got %s and %v", c.name, paths(requests), err)
 		}
 		if c.wantErr == "" {

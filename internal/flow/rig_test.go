@@ -58,15 +58,24 @@ type rig struct {
 func newRig(t testing.TB, payload string) *rig {
 	t.Helper()
 	r := &rig{t: t, secrets: secrets{}, inv: pipeline.Invocation{
-		Namespace: "crm", Flow: "f", Attempt: 1,
-		Events: []pipeline.QueueEnvelope{{ID: "e1", Namespace: "crm", ObjectKind: "contact", SourceID: "42", Payload: []byte(payload)}},
+		Namespace: "crm",
+		Flow:      "f",
+		Attempt:   1,
+		Events: []pipeline.QueueEnvelope{
+			{ID: "e1", Namespace: "crm", ObjectKind: "contact", SourceID: "42", Payload: []byte(payload)},
+		},
 	}}
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	engine := callout.New(callout.Options{Secrets: r.secrets})
 	t.Cleanup(engine.Close)
 	r.url = server.URL
-	r.deps = flow.Deps{Callout: engine, Secrets: r.secrets, Publisher: r, Logger: slog.New(slog.NewTextHandler(&r.log, nil))}
+	r.deps = flow.Deps{
+		Callout:   engine,
+		Secrets:   r.secrets,
+		Publisher: r,
+		Logger:    slog.New(slog.NewTextHandler(&r.log, nil)),
+	}
 	return r
 }
 

@@ -72,7 +72,8 @@ func (q query) bind(scope formula.Scope) (Statement, error) {
 	args := make([]formula.Value, len(q.params))
 	for i, param := range q.params {
 		var err error
-		if args[i], err = param.Eval(scope); err != nil {
+		args[i], err = param.Eval(scope)
+		if err != nil {
 			return Statement{}, err
 		}
 	}
@@ -87,7 +88,8 @@ func (c compiler) sql(spec *pack.SQLStep) (action, error) {
 	queries := make([]query, len(spec.Statements()))
 	for i, src := range spec.Statements() {
 		var err error
-		if queries[i], err = compileQuery(src, c.names); err != nil {
+		queries[i], err = compileQuery(src, c.names)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +97,8 @@ func (c compiler) sql(spec *pack.SQLStep) (action, error) {
 	return func(ctx context.Context, r *run, _ string) (_ formula.Value, err error) {
 		tx := &Transaction{Database: database, Statements: make([]Statement, len(queries)), WantRows: c.named}
 		for i, q := range queries {
-			if tx.Statements[i], err = q.bind(r); err != nil {
+			tx.Statements[i], err = q.bind(r)
+			if err != nil {
 				return formula.Value{}, pipeline.GiveUp(err)
 			}
 		}

@@ -54,7 +54,13 @@ func TestStopEndsARunAsDone(t *testing.T) {
 }
 
 func TestWhatCannotSucceedIsGivenUp(t *testing.T) {
-	payload := `{"name":"Ann","crlf":"a\r\nNats-Rollup: all","long":"` + strings.Repeat("x", 2000) + `","many":[` + strings.Repeat("1,", 10_000) + `1]}`
+	payload := `{"name":"Ann","crlf":"a\r\nNats-Rollup: all","long":"` + strings.Repeat(
+		"x",
+		2000,
+	) + `","many":[` + strings.Repeat(
+		"1,",
+		10_000,
+	) + `1]}`
 	for step, want := range map[string]string{
 		`{name: check, fail: "{!payload.name} has no email"}`:                  "step check: Ann has no email",
 		`{http: {url: "URL/contacts/{!payload.id}"}}`:                          "{!payload.id} is null or missing",
@@ -83,7 +89,9 @@ func TestLogWritesOneBoundedLine(t *testing.T) {
 	r := newRig(t, `{"name":"Ann\nlevel=ERROR `+strings.Repeat("é", 1<<20)+`"}`)
 	r.expect(` [{log: "hello {!payload.name}"}]`, "")
 	line := r.log.String()
-	if !strings.Contains(line, `hello Ann\n`) || !strings.Contains(line, "sourceId=42") || strings.Count(line, "\n") != 1 || len(line) > 10_000 {
+	if !strings.Contains(line, `hello Ann\n`) || !strings.Contains(line, "sourceId=42") ||
+		strings.Count(line, "\n") != 1 ||
+		len(line) > 10_000 {
 		t.Errorf("got %d bytes: %.200s", len(line), line)
 	}
 }
@@ -94,7 +102,10 @@ func TestSignedRequestsPassTheStandardWebhooksLibrary(t *testing.T) {
 	for _, unusable := range []secrets{{}, {"KEY": "not base64!"}} {
 		r.deps.Secrets = unusable
 		requests, err := r.attempt(steps)
-		if wait, ok := errors.AsType[*pipeline.WaitError](err); !ok || !strings.Contains(wait.Reason, "KEY") || strings.Contains(wait.Reason, "base64!") || len(requests) > 0 {
+		if wait, ok := errors.AsType[*pipeline.WaitError](
+			err,
+		); !ok || !strings.Contains(wait.Reason, "KEY") || strings.Contains(wait.Reason, "base64!") ||
+			len(requests) > 0 {
 			t.Errorf("with %v: got %v and %d requests, want a wait that names the secret", unusable, err, len(requests))
 		}
 	}

@@ -40,10 +40,12 @@ func TestAnExternalFlowIsCancelledAWhileAfterTheStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stop := make(chan struct{})
 		time.AfterFunc(time.Hour, func() { close(stop) })
-		endless := pipeline.FlowInvokerFunc(func(ctx context.Context, _ *pipeline.Invocation) (pipeline.Progress, error) {
-			<-ctx.Done()
-			return []byte("1"), ctx.Err()
-		})
+		endless := pipeline.FlowInvokerFunc(
+			func(ctx context.Context, _ *pipeline.Invocation) (pipeline.Progress, error) {
+				<-ctx.Done()
+				return []byte("1"), ctx.Err()
+			},
+		)
 		began := time.Now()
 		progress, err := flow.InvokeExternal(t.Context(), endless, &pipeline.Invocation{Stop: stop})
 		took := time.Since(began)

@@ -15,8 +15,8 @@ func traceAudience(conn *nats.Conn, subject string) (*nats.Subscription, error) 
 	if err != nil {
 		return nil, err
 	}
-	probe := &nats.Msg{Subject: subject, Header: nats.Header{"Nats-Trace-Dest": {reports.Subject}, "Nats-Trace-Only": {"true"}}}
-	if err := conn.PublishMsg(probe); err != nil {
+	header := nats.Header{"Nats-Trace-Dest": {reports.Subject}, "Nats-Trace-Only": {"true"}}
+	if err := conn.PublishMsg(&nats.Msg{Subject: subject, Header: header}); err != nil {
 		_ = reports.Unsubscribe() // the connection is in trouble, as err says
 		return nil, err
 	}

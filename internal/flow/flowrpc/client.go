@@ -60,7 +60,8 @@ func NewClient(conn *nats.Conn, bucket jetstream.ObjectStore) (*Client, error) {
 		prefix: runPrefix + rand.Text() + ".", calls: map[string]*call{},
 	}
 	var err error
-	if c.sub, err = conn.Subscribe(c.prefix+"*", c.receive); err != nil {
+	c.sub, err = conn.Subscribe(c.prefix+"*", c.receive)
+	if err != nil {
 		return nil, fmt.Errorf("subscribe to flow replies: %w", err)
 	}
 	return c, nil

@@ -41,7 +41,10 @@ func TestOutcomesAndProgressCrossTheWire(t *testing.T) {
 		nil,
 		errors.New("down"),
 		fmt.Errorf("step a: %w", pipeline.GiveUp(errors.New("refused"))),
-		fmt.Errorf("step a: %w", &pipeline.WaitError{Reason: "quota", For: 1500 * time.Millisecond, Shared: true, AtMost: 72 * time.Hour}),
+		fmt.Errorf(
+			"step a: %w",
+			&pipeline.WaitError{Reason: "quota", For: 1500 * time.Millisecond, Shared: true, AtMost: 72 * time.Hour},
+		),
 	}
 	runner.serve(func(_ context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
 		return inv.Progress, failures[inv.Attempt]
@@ -115,7 +118,15 @@ func TestWithNobodyServingWorkWaits(t *testing.T) {
 
 func TestAShortRunCostsOneRequestAndOneReply(t *testing.T) {
 	dispatcher, runner := pair(t)
-	check(t, runner.server(1, func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) { return nil, nil }).Serve(flows))
+	check(
+		t,
+		runner.server(
+			1,
+			func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) { return nil, nil },
+		).Serve(
+			flows,
+		),
+	)
 	check(t, runner.conn.Flush())
 	sent := func() uint64 { return dispatcher.conn.Stats().OutMsgs + runner.conn.Stats().OutMsgs }
 	before := sent()
@@ -161,9 +172,14 @@ func TestAnOutageOfNATSIsNotHeldAgainstTheEvent(t *testing.T) {
 func restricted(t *testing.T) (admin, dispatcher, runner peer) {
 	t.Helper()
 	transit := []string{
-		"$O.SLUICE_TRANSIT.>", "$JS.API.STREAM.INFO.OBJ_SLUICE_TRANSIT", "$JS.API.STREAM.PURGE.OBJ_SLUICE_TRANSIT",
-		"$JS.API.DIRECT.GET.OBJ_SLUICE_TRANSIT.>", "$JS.API.CONSUMER.CREATE.OBJ_SLUICE_TRANSIT.>",
-		"$JS.API.CONSUMER.DELETE.OBJ_SLUICE_TRANSIT.>", "$JS.API.CONSUMER.MSG.NEXT.OBJ_SLUICE_TRANSIT.>", "$JS.FC.OBJ_SLUICE_TRANSIT.>",
+		"$O.SLUICE_TRANSIT.>",
+		"$JS.API.STREAM.INFO.OBJ_SLUICE_TRANSIT",
+		"$JS.API.STREAM.PURGE.OBJ_SLUICE_TRANSIT",
+		"$JS.API.DIRECT.GET.OBJ_SLUICE_TRANSIT.>",
+		"$JS.API.CONSUMER.CREATE.OBJ_SLUICE_TRANSIT.>",
+		"$JS.API.CONSUMER.DELETE.OBJ_SLUICE_TRANSIT.>",
+		"$JS.API.CONSUMER.MSG.NEXT.OBJ_SLUICE_TRANSIT.>",
+		"$JS.FC.OBJ_SLUICE_TRANSIT.>",
 	}
 	user := func(name, publish, subscribe string, responses *server.ResponsePermission) *server.User {
 		return &server.User{Username: name, Password: name, Permissions: &server.Permissions{
@@ -176,7 +192,12 @@ func restricted(t *testing.T) (admin, dispatcher, runner peer) {
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, JetStream: true, StoreDir: t.TempDir(),
 		Users: []*server.User{
 			{Username: "admin", Password: "admin"},
-			user("dispatcher", "sluice.flow.>", "sluice.run.>", &server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute}),
+			user(
+				"dispatcher",
+				"sluice.flow.>",
+				"sluice.run.>",
+				&server.ResponsePermission{MaxMsgs: 1, Expires: time.Minute},
+			),
 			user("runner", "sluice.run.>", "sluice.flow.>", nil),
 		},
 	})
@@ -187,7 +208,11 @@ func restricted(t *testing.T) (admin, dispatcher, runner peer) {
 		t.Fatal("NATS did not start")
 	}
 	as := func(name string) peer {
-		conn, err := nats.Connect(broker.ClientURL(), nats.UserInfo(name, name), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+		conn, err := nats.Connect(
+			broker.ClientURL(),
+			nats.UserInfo(name, name),
+			nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+		)
 		check(t, err)
 		t.Cleanup(conn.Close)
 		return join(t, conn)
@@ -244,7 +269,15 @@ func TestPublishingToAForbiddenSubjectFails(t *testing.T) {
 
 func BenchmarkInvoke(b *testing.B) {
 	dispatcher, runner := pair(b)
-	check(b, runner.server(1024, func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) { return nil, nil }).Serve(flows))
+	check(
+		b,
+		runner.server(
+			1024,
+			func(context.Context, *pipeline.Invocation) (pipeline.Progress, error) { return nil, nil },
+		).Serve(
+			flows,
+		),
+	)
 	check(b, runner.conn.Flush())
 	client, inv := dispatcher.client(), invocation(`{"note":"`+strings.Repeat("x", 1000)+`"}`)
 	b.SetParallelism(32)

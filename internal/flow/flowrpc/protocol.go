@@ -86,7 +86,8 @@ func encodeRequest(inv *pipeline.Invocation, now time.Time) (_ []byte, err error
 			data = append(data, ',')
 		}
 		e.Replay = nil // the Worker has already unpacked it into inv
-		if data, err = pipeline.EncodeQueueEnvelope(data, &e); err != nil {
+		data, err = pipeline.EncodeQueueEnvelope(data, &e)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +140,8 @@ func decodeRequest(data []byte) (inv *pipeline.Invocation, sentAt time.Time, err
 	}
 	inv.Events = make([]pipeline.QueueEnvelope, len(events)+1)
 	for i, event := range append(events, newest) {
-		if inv.Events[i], err = pipeline.DecodeQueueEnvelope(event); err != nil {
+		inv.Events[i], err = pipeline.DecodeQueueEnvelope(event)
+		if err != nil {
 			return nil, sentAt, err
 		}
 	}

@@ -24,8 +24,12 @@ func TestARequestComesThroughUnchanged(t *testing.T) {
 		}
 		for range rapid.IntRange(1, 4).Draw(t, "events") {
 			want.Events = append(want.Events, pipeline.QueueEnvelope{
-				ID: "id", Namespace: "crm", SourceID: rapid.String().Draw(t, "sourceId"), ReceivedAt: time.Unix(1800000000, 5).UTC(),
-				Deletion: rapid.Bool().Draw(t, "deletion"), Payload: document.Draw(t, "payload"),
+				ID:         "id",
+				Namespace:  "crm",
+				SourceID:   rapid.String().Draw(t, "sourceId"),
+				ReceivedAt: time.Unix(1800000000, 5).UTC(),
+				Deletion:   rapid.Bool().Draw(t, "deletion"),
+				Payload:    document.Draw(t, "payload"),
 			})
 		}
 		now := time.UnixMilli(1800000000123)
@@ -59,10 +63,16 @@ func FuzzMessages(f *testing.F) {
 	f.Add([]byte(`{"outcome":"wait","seconds":1e30,"progress":[]}`))
 	f.Add([]byte(`"outcome"`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if inv, _, err := decodeRequest(data); err == nil && (!json.Valid(inv.Event().Payload) || inv.Record != nil && !json.Valid(inv.Record)) {
+		if inv, _, err := decodeRequest(
+			data,
+		); err == nil &&
+			(!json.Valid(inv.Event().Payload) || inv.Record != nil && !json.Valid(inv.Record)) {
 			t.Errorf("accepted %+v", inv)
 		}
-		if wait, ok := errors.AsType[*pipeline.WaitError](decodeReply(data).err()); ok && (wait.For < 0 || wait.For > maxWait) {
+		if wait, ok := errors.AsType[*pipeline.WaitError](
+			decodeReply(data).err(),
+		); ok &&
+			(wait.For < 0 || wait.For > maxWait) {
 			t.Errorf("waits for %v", wait.For)
 		}
 	})

@@ -200,7 +200,8 @@ func (s *Server) run(
 ) (_ pipeline.Progress, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.cfg.Logger.Error("a flow panicked", "subject", request.Subject, "panic", cause, "stack", string(debug.Stack()))
+			s.cfg.Logger.Error("a flow panicked",
+				"subject", request.Subject, "panic", cause, "stack", string(debug.Stack()))
 			err = fmt.Errorf("the flow panicked: %v", cause)
 		}
 	}()
@@ -234,6 +235,7 @@ func (s *Server) respond(ctx context.Context, request *nats.Msg, progress pipeli
 		msg.Data = encodeReply(nil, obstacle(err))
 	}
 	if err := errors.Join(err, s.cfg.Conn.PublishMsg(msg)); err != nil {
-		s.cfg.Logger.Warn("cannot report how a run ended, so it will be repeated", "subject", request.Subject, "error", err)
+		s.cfg.Logger.Warn("cannot report how a run ended, so it will be repeated",
+			"subject", request.Subject, "error", err)
 	}
 }

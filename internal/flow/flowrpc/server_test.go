@@ -63,7 +63,8 @@ func TestCancellingStopsTheRunAndBringsBackItsProgress(t *testing.T) {
 	<-g.started
 	cancel()
 	r := <-done
-	if len(g.stopped) != 1 || string(r.progress) != `"halfway"` || !strings.Contains(expectWait(t, r.err).Reason, "cancelled") {
+	if len(g.stopped) != 1 || string(r.progress) != `"halfway"` ||
+		!strings.Contains(expectWait(t, r.err).Reason, "cancelled") {
 		t.Errorf("got %s, %v, with %d runs stopped", r.progress, r.err, len(g.stopped))
 	}
 }
@@ -91,8 +92,11 @@ func TestAnOldRequestDoesNotStartUnlessItIsStillWanted(t *testing.T) {
 		inbox, before := dispatcher.conn.NewInbox(), len(g.started)
 		replies, err := dispatcher.conn.SubscribeSync(inbox)
 		check(t, err)
-		check(t, dispatcher.conn.PublishRequest(subject, inbox, fmt.Appendf(nil,
-			`{"v":1,"sentAt":%d,"event":{"v":1,"id":"e1","namespace":"crm","payload":{}}}`, time.Now().Add(-time.Minute).UnixMilli())))
+		check(t, dispatcher.conn.PublishRequest(subject, inbox, fmt.Appendf(
+			nil,
+			`{"v":1,"sentAt":%d,"event":{"v":1,"id":"e1","namespace":"crm","payload":{}}}`,
+			time.Now().Add(-time.Minute).UnixMilli(),
+		)))
 		for {
 			msg, err := replies.NextMsg(time.Minute)
 			check(t, err)

@@ -87,7 +87,8 @@ func (s *Store) get(ctx context.Context, key string, who callout.Holder) (entry,
 	stored, err := s.kv.Get(ctx, key)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
 		return entry{Version: entryVersion, Holder: who, key: key}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return entry{}, fmt.Errorf("read %s: %w", key, err)
 	}
 	return decode(stored)

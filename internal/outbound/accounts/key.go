@@ -35,7 +35,8 @@ func (k Key) Ensure() error {
 func (k Key) cipher() (cipher.AEAD, error) {
 	text, _, err := k.own().Value()
 	if errors.Is(err, secret.ErrNotSet) {
-		return nil, fmt.Errorf("no key to encrypt accounts with: give every replica the same one, from openssl rand -base64 32 (%w)", err)
+		return nil, fmt.Errorf("no key to encrypt accounts with: "+
+			"give every replica the same one, from openssl rand -base64 32 (%w)", err)
 	} else if err != nil {
 		return nil, err
 	}

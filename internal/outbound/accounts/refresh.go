@@ -54,9 +54,11 @@ func (s *Store) Token(ctx context.Context, grant callout.Grant, current func(cal
 		}
 		if !e.Refreshing || time.Since(changed) > s.lease {
 			e.Refreshing = true
-			if err := s.swap(ctx, &e); err == nil {
+			err := s.swap(ctx, &e)
+			if err == nil {
 				return s.refresh(ctx, aead, e, func() (callout.Token, error) { return renew(ctx, token) })
-			} else if !errors.Is(err, errChanged) {
+			}
+			if !errors.Is(err, errChanged) {
 				return callout.Token{}, err
 			}
 		}
@@ -67,7 +69,9 @@ func (s *Store) Token(ctx context.Context, grant callout.Grant, current func(cal
 }
 
 // refresh runs renew under the lease in e, and ends the lease.
-func (s *Store) refresh(ctx context.Context, aead cipher.AEAD, e entry, renew func() (callout.Token, error)) (callout.Token, error) {
+func (s *Store) refresh(
+	ctx context.Context, aead cipher.AEAD, e entry, renew func() (callout.Token, error),
+) (callout.Token, error) {
 	stop := s.keepAlive(ctx, &e)
 	token, err := renew()
 	stop()
@@ -117,9 +121,11 @@ func (s *Store) insist(ctx context.Context, e entry) error {
 			return err
 		}
 		if errors.Is(err, errChanged) {
-			if newest, err := s.get(ctx, e.key, e.Holder); err == nil && newest.revision == 0 {
+			switch newest, err := s.get(ctx, e.key, e.Holder); {
+			case err != nil: // The next round asks again.
+			case newest.revision == 0:
 				return fmt.Errorf("%w: it was removed during a refresh", callout.ErrUnknownAccount)
-			} else if err == nil {
+			default:
 				e.revision = newest.revision
 			}
 		}

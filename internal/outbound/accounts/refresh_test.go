@@ -85,11 +85,27 @@ func newStore(t *testing.T, server *testenv.NATSServer) *accounts.Store {
 
 func addAcme(t *testing.T, server *testenv.NATSServer, v *oauthVendor, seed string) {
 	t.Helper()
-	must(t, newStore(t, server).Add(t.Context(), acme, callout.Account{BaseURL: v.url, Secrets: map[string]string{"REFRESH": seed}}))
+	must(
+		t,
+		newStore(
+			t,
+			server,
+		).Add(
+			t.Context(),
+			acme,
+			callout.Account{BaseURL: v.url, Secrets: map[string]string{"REFRESH": seed}},
+		),
+	)
 }
 
 var rotating = pack.Credential{
-	Per: "account", OAuth2: &pack.OAuth2{TokenURL: "/token", ClientID: "CLIENT_ID", ClientSecret: "CLIENT_SECRET", RefreshToken: "REFRESH"},
+	Per: "account",
+	OAuth2: &pack.OAuth2{
+		TokenURL:     "/token",
+		ClientID:     "CLIENT_ID",
+		ClientSecret: "CLIENT_SECRET",
+		RefreshToken: "REFRESH",
+	},
 }
 
 // replica returns a function that makes acme's call from a new process.
@@ -98,7 +114,11 @@ func replica(t *testing.T, server *testenv.NATSServer, credential pack.Credentia
 	engine := callout.New(callout.Options{Secrets: operator, Accounts: newStore(t, server)})
 	t.Cleanup(engine.Close)
 	p := &pack.Pack{Namespace: "crm", Credentials: map[string]pack.Credential{"api": credential}}
-	endpoint, err := engine.Compile(p, "flow", pack.Request{Access: pack.Access{Credential: "api"}, HTTP: pack.HTTP{Path: "/api"}})
+	endpoint, err := engine.Compile(
+		p,
+		"flow",
+		pack.Request{Access: pack.Access{Credential: "api"}, HTTP: pack.HTTP{Path: "/api"}},
+	)
 	must(t, err)
 	return func() error {
 		_, err := endpoint.Do(t.Context(), callout.Call{Account: acme.Account})
@@ -115,7 +135,7 @@ func wantWait(t *testing.T, err error, reason string) (atMost time.Duration) {
 	return wait.AtMost
 }
 
-func TestFieldCase19_RefreshRace(t *testing.T) {
+func TestReplicasThatRaceShareOneRefresh(t *testing.T) {
 	server, v := testenv.NATS(t), newOAuthVendor(t)
 	v.set(func() {
 		v.instead = func(http.ResponseWriter, *http.Request) bool { time.Sleep(5 * lease / 2); return false }
@@ -142,24 +162,40 @@ func TestFieldCase19_RefreshRace(t *testing.T) {
 
 func hasAccess(token callout.Token) bool { return token.Access != "" }
 
-func TestFieldCase19_DeadHolderIsReplaced(t *testing.T) {
+func TestADeadLeaseHolderIsReplaced(t *testing.T) {
 	server, grant := testenv.NATS(t), callout.Grant{Holder: acme}
 	doomed, key := bucket(t, server), keyOf(t, rightKey)
 	hung, wake, done := make(chan struct{}), make(chan struct{}), make(chan error)
 	go func() {
 		// With the default lease it gives no sign of life within the other's.
-		_, err := accounts.New(doomed, key).Token(t.Context(), grant, hasAccess, func(context.Context, callout.Token) (callout.Token, error) {
-			close(hung)
-			<-wake
-			return callout.Token{Revoked: true}, nil
-		})
+		_, err := accounts.New(
+			doomed,
+			key,
+		).Token(
+			t.Context(),
+			grant,
+			hasAccess,
+			func(context.Context, callout.Token) (callout.Token, error) {
+				close(hung)
+				<-wake
+				return callout.Token{Revoked: true}, nil
+			},
+		)
 		done <- err
 	}()
 	<-hung
 	for _, issued := range []string{"first", "second"} {
-		token, err := newStore(t, server).Token(t.Context(), grant, hasAccess, func(context.Context, callout.Token) (callout.Token, error) {
-			return callout.Token{Access: issued}, nil
-		})
+		token, err := newStore(
+			t,
+			server,
+		).Token(
+			t.Context(),
+			grant,
+			hasAccess,
+			func(context.Context, callout.Token) (callout.Token, error) {
+				return callout.Token{Access: issued}, nil
+			},
+		)
 		if err != nil || token.Access != "first" {
 			t.Errorf("got %+v, %v", token, err)
 		}
@@ -176,11 +212,16 @@ func TestNewTokenWaitsForTheBucketToComeBack(t *testing.T) {
 	server, grant := testenv.NATS(t), callout.Grant{Holder: acme}
 	store, stopped, done := newStore(t, server), make(chan struct{}), make(chan error)
 	go func() {
-		_, err := store.Token(t.Context(), grant, hasAccess, func(context.Context, callout.Token) (callout.Token, error) {
-			server.Stop()
-			close(stopped)
-			return callout.Token{Access: "only copy"}, nil
-		})
+		_, err := store.Token(
+			t.Context(),
+			grant,
+			hasAccess,
+			func(context.Context, callout.Token) (callout.Token, error) {
+				server.Stop()
+				close(stopped)
+				return callout.Token{Access: "only copy"}, nil
+			},
+		)
 		done <- err
 	}()
 	<-stopped
@@ -192,7 +233,7 @@ func TestNewTokenWaitsForTheBucketToComeBack(t *testing.T) {
 	}
 }
 
-func TestFieldCase20_RefreshNeverDamagesTheCredential(t *testing.T) {
+func TestARefreshNeverDamagesTheCredential(t *testing.T) {
 	server, v := testenv.NATS(t), newOAuthVendor(t)
 	addAcme(t, server, v, "planted-seed")
 	must(t, replica(t, server, rotating)())
@@ -245,7 +286,8 @@ func TestClientCredentialsAreRenewedBeforeTheyExpire(t *testing.T) {
 	server, v := testenv.NATS(t), newOAuthVendor(t)
 	v.set(func() {
 		v.instead = func(w http.ResponseWriter, r *http.Request) bool {
-			if id, secret, _ := r.BasicAuth(); id != "app" || secret != "planted-client" || r.PostFormValue("scope") != "a b" {
+			if id, secret, _ := r.BasicAuth(); id != "app" || secret != "planted-client" ||
+				r.PostFormValue("scope") != "a b" {
 				t.Errorf("asked as %s, with %v", id, r.PostForm)
 			}
 			v.access = fmt.Sprint("access-", v.asked)
@@ -254,7 +296,11 @@ func TestClientCredentialsAreRenewedBeforeTheyExpire(t *testing.T) {
 		}
 	})
 	call := replica(t, server, pack.Credential{BaseURL: v.url, OAuth2: &pack.OAuth2{
-		TokenURL: v.url + "/token", ClientID: "CLIENT_ID", ClientSecret: "CLIENT_SECRET", ClientAuth: "basic", Scopes: []string{"a", "b"},
+		TokenURL:     v.url + "/token",
+		ClientID:     "CLIENT_ID",
+		ClientSecret: "CLIENT_SECRET",
+		ClientAuth:   "basic",
+		Scopes:       []string{"a", "b"},
 	}})
 	calls := 0
 	testenv.Eventually(t, "a second token is used", func() (renewed bool) {
@@ -280,9 +326,14 @@ func TestAChangeOfKeyReplacesOnlyTheTokensThatCanBeHadAgain(t *testing.T) {
 	for refresh, want := range map[string]string{"": "second", "only copy": ""} {
 		get := func(store *accounts.Store, access string) (callout.Token, error) {
 			grant := callout.Grant{Holder: acme, Origin: pipeline.DigestOf(refresh)}
-			return store.Token(t.Context(), grant, hasAccess, func(context.Context, callout.Token) (callout.Token, error) {
-				return callout.Token{Access: access, Refresh: refresh}, nil
-			})
+			return store.Token(
+				t.Context(),
+				grant,
+				hasAccess,
+				func(context.Context, callout.Token) (callout.Token, error) {
+					return callout.Token{Access: access, Refresh: refresh}, nil
+				},
+			)
 		}
 		_, err := get(before, "first")
 		must(t, err)

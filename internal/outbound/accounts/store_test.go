@@ -84,11 +84,29 @@ func TestAccountsComeAndGoWithoutARestart(t *testing.T) {
 	if _, err := running.Account(t.Context(), acme); !errors.Is(err, callout.ErrUnknownAccount) {
 		t.Errorf("before it is added: %v", err)
 	}
-	must(t, admin.Add(t.Context(), acme, callout.Account{BaseURL: "https://acme.test", Secrets: map[string]string{"TOKEN": "planted"}}))
-	if account, err := running.Account(t.Context(), acme); err != nil || account.Secrets["TOKEN"] != "planted" || account.BaseURL != "https://acme.test" {
+	must(
+		t,
+		admin.Add(
+			t.Context(),
+			acme,
+			callout.Account{BaseURL: "https://acme.test", Secrets: map[string]string{"TOKEN": "planted"}},
+		),
+	)
+	if account, err := running.Account(
+		t.Context(),
+		acme,
+	); err != nil || account.Secrets["TOKEN"] != "planted" ||
+		account.BaseURL != "https://acme.test" {
 		t.Errorf("once added: %+v, %v", account, err)
 	}
-	if listed, err := accounts.New(kv, accounts.Key{}).List(t.Context(), "crm"); err != nil || len(listed) != 1 || listed[0].Holder != acme {
+	if listed, err := accounts.New(
+		kv,
+		accounts.Key{},
+	).List(
+		t.Context(),
+		"crm",
+	); err != nil || len(listed) != 1 ||
+		listed[0].Holder != acme {
 		t.Errorf("listed %+v, %v", listed, err)
 	}
 
@@ -123,7 +141,17 @@ func TestStoredAccountsAreSealed(t *testing.T) {
 	kv, key := bucket(t, testenv.NATS(t)), keyOf(t, rightKey)
 	other := callout.Holder{Credential: "crm/api", Account: "other"}
 	for _, who := range []callout.Holder{acme, other} {
-		must(t, accounts.New(kv, key).Add(t.Context(), who, callout.Account{Secrets: map[string]string{"TOKEN": "planted"}}))
+		must(
+			t,
+			accounts.New(
+				kv,
+				key,
+			).Add(
+				t.Context(),
+				who,
+				callout.Account{Secrets: map[string]string{"TOKEN": "planted"}},
+			),
+		)
 	}
 	var othersKey, acmesValue string
 	for key, value := range stored(t, kv) {
@@ -137,7 +165,16 @@ func TestStoredAccountsAreSealed(t *testing.T) {
 		}
 	}
 	wrongKey := keyOf(t, strings.Repeat("x", 32))
-	if _, err := accounts.New(kv, wrongKey).Account(t.Context(), acme); !strings.Contains(fmt.Sprint(err), "another SLUICE_KEY") {
+	if _, err := accounts.New(
+		kv,
+		wrongKey,
+	).Account(
+		t.Context(),
+		acme,
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"another SLUICE_KEY",
+	) {
 		t.Errorf("with the wrong key: %v", err)
 	}
 	for value, want := range map[string]string{acmesValue: "another SLUICE_KEY", `{"v":2}`: "version 2"} {
@@ -153,7 +190,17 @@ func TestKeyIsGeneratedOnceAndOnlyIfNeeded(t *testing.T) {
 	kv, dir := bucket(t, testenv.NATS(t)), t.TempDir()
 	generated := accounts.Key{DataDir: dir}
 	must(t, accounts.Key{Secrets: keyOf(t, rightKey).Secrets, DataDir: dir}.Ensure())
-	if err := accounts.New(kv, generated).Add(t.Context(), acme, callout.Account{}); !strings.Contains(fmt.Sprint(err), "no key") {
+	if err := accounts.New(
+		kv,
+		generated,
+	).Add(
+		t.Context(),
+		acme,
+		callout.Account{},
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"no key",
+	) {
 		t.Errorf("without a key: %v", err)
 	}
 	if err := keyOf(t, "short").Ensure(); err == nil {

@@ -139,7 +139,14 @@ func TestSplittingCostsFewFlushes(t *testing.T) {
 				return double(items, c.nameCulprit)
 			})
 			if failed := doAll(t, b, c.items...); failed != c.failed || flushes.Load() != c.flushes {
-				t.Errorf("%s: %d failed in %d flushes, want %d in %d", name, failed, flushes.Load(), c.failed, c.flushes)
+				t.Errorf(
+					"%s: %d failed in %d flushes, want %d in %d",
+					name,
+					failed,
+					flushes.Load(),
+					c.failed,
+					c.flushes,
+				)
 			}
 		})
 	}

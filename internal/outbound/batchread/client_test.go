@@ -79,7 +79,12 @@ func newClient(t *testing.T, baseURL, read string, options callout.Options) *bat
 
 func offlineClient(t *testing.T, read string, vendor offline, limits ...throttle.Limit) *batchread.Client {
 	t.Helper()
-	return newClient(t, "http://api.test", read, callout.Options{Transport: vendor, Throttler: throttle.New(fixed(limits...))})
+	return newClient(
+		t,
+		"http://api.test",
+		read,
+		callout.Options{Transport: vendor, Throttler: throttle.New(fixed(limits...))},
+	)
 }
 
 func contact(account, id string) *pipeline.QueueEnvelope {
@@ -123,7 +128,7 @@ func TestFormsOfRead(t *testing.T) {
 		status             int
 		reply, want        string
 	}{
-		"FieldCase18_PartialBatch": {
+		"a partial batch": {
 			batchRead, "1 2 3", `/contacts/batch {"ids":["1","2","3"]}`,
 			207, `{"results":[{"id":"3"},{"id":"1"}],"errors":[{"id":"2"}]}`, `{"id":"1"} absent {"id":"3"}`,
 		},
@@ -162,12 +167,16 @@ func TestFormsOfRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var requests []string
-				client := offlineClient(t, strings.ReplaceAll(c.read, "\n\t\t\t", ""), func(w http.ResponseWriter, r *http.Request) {
-					body, _ := io.ReadAll(r.Body)
-					requests = append(requests, strings.TrimSpace(r.URL.RequestURI()+" "+string(body)))
-					w.WriteHeader(c.status)
-					_, _ = io.WriteString(w, c.reply)
-				})
+				client := offlineClient(
+					t,
+					strings.ReplaceAll(c.read, "\n\t\t\t", ""),
+					func(w http.ResponseWriter, r *http.Request) {
+						body, _ := io.ReadAll(r.Body)
+						requests = append(requests, strings.TrimSpace(r.URL.RequestURI()+" "+string(body)))
+						w.WriteHeader(c.status)
+						_, _ = io.WriteString(w, c.reply)
+					},
+				)
 				got := strings.Join(readAll(t, client, strings.Fields(c.ids)...), " ")
 				if got != c.want || !slices.Equal(requests, []string{c.request}) {
 					t.Errorf("asked %q and got\n%s, want\n%s", requests, got, c.want)
@@ -179,7 +188,14 @@ func TestFormsOfRead(t *testing.T) {
 
 func TestBadIDsFailAlone(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		kinds := rapid.SliceOfN(rapid.SampledFrom([]string{"ok", "ok", "ok", "ok", "dead", "absent"}), 1, 150).Draw(rt, "ids")
+		kinds := rapid.SliceOfN(
+			rapid.SampledFrom([]string{"ok", "ok", "ok", "ok", "dead", "absent"}),
+			1,
+			150,
+		).Draw(
+			rt,
+			"ids",
+		)
 		var ids, got []string
 		for i, kind := range kinds {
 			ids = append(ids, fmt.Sprint(kind, i))
@@ -193,7 +209,17 @@ func TestBadIDsFailAlone(t *testing.T) {
 				case strings.Contains(text, "absent"):
 					w.WriteHeader(http.StatusNotFound)
 				default:
-					_, _ = strings.NewReplacer(`"ids":[`, `"results":[{"id":`, ",", `},{"id":`, "]", "}]").WriteString(w, text)
+					_, _ = strings.NewReplacer(
+						`"ids":[`,
+						`"results":[{"id":`,
+						",",
+						`},{"id":`,
+						"]",
+						"}]",
+					).WriteString(
+						w,
+						text,
+					)
 				}
 			}), ids...)
 		})
@@ -308,27 +334,38 @@ func TestOnlyTheLastReaderToLeaveAbortsTheCall(t *testing.T) {
 			})
 		}
 		group.Wait()
-		if synctest.Wait(); aborted != 2*time.Second {
+		synctest.Wait()
+		if aborted != 2*time.Second {
 			t.Errorf("the call was aborted after %s", aborted)
 		}
 	})
 }
 
 func TestOneReadServesSeveralKinds(t *testing.T) {
-	client := offlineClient(t, `objectKinds: ["2-*"], http: {path: "/{!objectKind}/{!id}"}`, func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, "[%q]", r.URL.Path)
-	})
+	client := offlineClient(
+		t,
+		`objectKinds: ["2-*"], http: {path: "/{!objectKind}/{!id}"}`,
+		func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprintf(w, "[%q]", r.URL.Path)
+		},
+	)
 	for kind, want := range map[string]string{"contact": `["/contact/1"]`, "2-77": `["/2-77/1"]`, "deal": "dead"} {
-		if got := result(client.Read(t.Context(), &pipeline.QueueEnvelope{Account: "a", ObjectKind: kind, SourceID: "1"})); got != want {
+		if got := result(
+			client.Read(t.Context(), &pipeline.QueueEnvelope{Account: "a", ObjectKind: kind, SourceID: "1"}),
+		); got != want {
 			t.Errorf("%s: got %s, want %s", kind, got, want)
 		}
 	}
 }
 
 func TestSingleReadFindsItsObjectByThePayload(t *testing.T) {
-	client := offlineClient(t, `http: {path: "/books/{!payload.book}/c"}, recordId: .id`, func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"id":1,"at":%q}`, r.URL.EscapedPath())
-	})
+	client := offlineClient(
+		t,
+		`http: {path: "/books/{!payload.book}/c"}, recordId: .id`,
+		func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprintf(w, `{"id":1,"at":%q}`, r.URL.EscapedPath())
+		},
+	)
 	for _, c := range []struct{ id, payload, want string }{
 		{"1", `{"book":9007199254740993}`, `{"id":1,"at":"/books/9007199254740993/c"}`},
 		{"1", `{"book":"a/b"}`, `{"id":1,"at":"/books/a%2Fb/c"}`},

@@ -105,8 +105,9 @@ func idText(id gjson.Result) string {
 }
 
 func mergedIDs(listed gjson.Result) (ids []string) {
+	separates := func(r rune) bool { return r == ';' || r == ',' || r == ' ' }
 	for _, item := range listed.Array() {
-		ids = append(ids, strings.FieldsFunc(idText(item), func(r rune) bool { return r == ';' || r == ',' || r == ' ' })...)
+		ids = append(ids, strings.FieldsFunc(idText(item), separates)...)
 	}
 	return ids
 }

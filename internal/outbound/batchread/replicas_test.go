@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/throttle"
 )
 
-func TestFieldCase15_ReplicasKeepOneRollingLimit(t *testing.T) {
+func TestReplicasKeepOneRollingLimit(t *testing.T) {
 	crm := &standin.CRM{MaxIDs: 1, Limit: 100, Window: 10 * time.Second}
 	vendor := httptest.NewServer(crm)
 	t.Cleanup(vendor.Close)
@@ -36,7 +36,12 @@ func TestFieldCase15_ReplicasKeepOneRollingLimit(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(throttler.Close)
-		client := newClient(t, vendor.URL, strings.Replace(batchRead, "100", "1", 1), callout.Options{Throttler: throttler})
+		client := newClient(
+			t,
+			vendor.URL,
+			strings.Replace(batchRead, "100", "1", 1),
+			callout.Options{Throttler: throttler},
+		)
 		replicas.Go(func() { importContacts(t, client, crm, "a", 1000*i, 37) })
 	}
 	replicas.Wait()

@@ -53,5 +53,7 @@ type Accounts interface {
 	// Token returns grant's stored token if it is current. Otherwise it calls
 	// renew, on one replica at a time, and stores the result before it returns
 	// it. After an error from renew, the stored token is as it was.
-	Token(ctx context.Context, grant Grant, current func(Token) bool, renew func(context.Context, Token) (Token, error)) (Token, error)
+	Token(
+		ctx context.Context, grant Grant, current func(Token) bool, renew func(context.Context, Token) (Token, error),
+	) (Token, error)
 }

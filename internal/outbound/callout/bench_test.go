@@ -49,7 +49,10 @@ func acknowledge(listener net.Listener) {
 			defer conn.Close()
 			var req fasthttp.Request
 			for reader := bufio.NewReader(conn); req.Read(reader) == nil; {
-				_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nDate: Sat, 02 Jan 2027 03:05:00 GMT\r\nContent-Length: 0\r\n\r\n")
+				_, _ = io.WriteString(
+					conn,
+					"HTTP/1.1 200 OK\r\nDate: Sat, 02 Jan 2027 03:05:00 GMT\r\nContent-Length: 0\r\n\r\n",
+				)
 			}
 		}()
 	}

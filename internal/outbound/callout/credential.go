@@ -45,7 +45,8 @@ func (e *Engine) compileCredential(p *pack.Pack, name string) (c *credential, er
 	}
 	c = &credential{Credential: declared, engine: e, id: pack.CanonicalID(p.Namespace, name), name: name}
 	if declared.BaseURL != "" {
-		if c.base, err = parseAddress(declared.BaseURL); err != nil {
+		c.base, err = parseAddress(declared.BaseURL)
+		if err != nil {
 			return nil, fmt.Errorf("credential %s: baseUrl: %w", name, err)
 		}
 	}
@@ -60,8 +61,13 @@ func (c *credential) identify(ctx context.Context, who Holder, own address) (ide
 	if _, waits := errors.AsType[*pipeline.WaitError](err); err == nil || waits || ctx.Err() != nil {
 		return id, err
 	}
-	wait := &pipeline.WaitError{Reason: c.describe(who) + ": " + err.Error(), For: operatorWait, Shared: true}
-	return id, noAccessError{wait}
+	return id, noAccessError{c.waitForOperator(who, err)}
+}
+
+// waitForOperator returns a wait that does not match [ErrNoAccess] by itself,
+// since a store that fails says nothing about who's access.
+func (c *credential) waitForOperator(who Holder, cause error) *pipeline.WaitError {
+	return &pipeline.WaitError{Reason: c.describe(who) + ": " + cause.Error(), For: operatorWait, Shared: true}
 }
 
 func (c *credential) describe(who Holder) string {
@@ -74,16 +80,16 @@ func (c *credential) describe(who Holder) string {
 func (c *credential) resolve(ctx context.Context, who Holder, own address) (id identity, err error) {
 	v := vault{operator: c.engine.secrets, perAccount: c.PerAccount()}
 	if c.PerAccount() {
-		if v.account, err = c.engine.accounts.Account(ctx, who); errors.Is(err, ErrUnknownAccount) {
+		v.account, err = c.engine.accounts.Account(ctx, who)
+		if errors.Is(err, ErrUnknownAccount) {
 			return id, fmt.Errorf("%w; add it with sluice account add", err)
-		} else if err != nil {
-			return id, err
+		}
+		if err != nil {
+			return id, c.waitForOperator(who, err)
 		}
 	}
 	base := c.baseAddress(&v, &id)
-	if id.address = own; own == (address{}) {
-		id.address = base
-	}
+	id.address = cmp.Or(own, base)
 	for name, secret := range c.Headers {
 		id.add(name, "", v.holder(secret))
 	}
@@ -97,7 +103,8 @@ func (c *credential) resolve(ctx context.Context, who Holder, own address) (id i
 	case c.OAuth2 != nil:
 		err = c.addToken(ctx, &id, &v, who, base)
 	}
-	if err = cmp.Or(v.err, err); err != nil {
+	err = cmp.Or(v.err, err)
+	if err != nil {
 		return id, err
 	}
 	if id.address.host == "" {
@@ -137,7 +144,8 @@ func (c *credential) baseAddress(v *vault, id *identity) address {
 func (id *identity) add(header, prefix, secret string) {
 	id.headers = append(id.headers, Header{header, prefix + secret})
 	// A value such as "Token abc" may be echoed without its first word.
-	if secret = strings.TrimSpace(secret); secret != "" {
+	secret = strings.TrimSpace(secret)
+	if secret != "" {
 		id.secrets = append(id.secrets, secret[strings.LastIndexByte(secret, ' ')+1:])
 	}
 }

@@ -17,7 +17,13 @@ import (
 
 const planted = "planted/secret+value"
 
-var operator = secrets{"TOKEN": planted, "PREFIXED": "Token " + planted, "USER": "me", "HOOK": "http://chat.test/" + planted, "BROKEN": "a\nb"}
+var operator = secrets{
+	"TOKEN":    planted,
+	"PREFIXED": "Token " + planted,
+	"USER":     "me",
+	"HOOK":     "http://chat.test/" + planted,
+	"BROKEN":   "a\nb",
+}
 
 var credentialForms = map[string]string{
 	`baseUrl: "http://api.test", bearer: TOKEN`:                            "http://api.test/ Bearer " + planted,
@@ -30,10 +36,22 @@ var credentialForms = map[string]string{
 func TestCredentialsAreSent(t *testing.T) {
 	for credential, want := range credentialForms {
 		var got string
-		engine := newEngine(t, callout.Options{Secrets: operator, Transport: offline(func(_ http.ResponseWriter, r *http.Request) {
-			got = strings.TrimSpace(r.URL.String() + " " + r.Header.Get("Authorization"))
-		})})
-		if _, err := compile(t, engine, "credential: aPi", credential).Do(t.Context(), callout.Call{}); err != nil || got != want {
+		engine := newEngine(
+			t,
+			callout.Options{Secrets: operator, Transport: offline(func(_ http.ResponseWriter, r *http.Request) {
+				got = strings.TrimSpace(r.URL.String() + " " + r.Header.Get("Authorization"))
+			})},
+		)
+		if _, err := compile(
+			t,
+			engine,
+			"credential: aPi",
+			credential,
+		).Do(
+			t.Context(),
+			callout.Call{},
+		); err != nil ||
+			got != want {
 			t.Errorf("%s sent %q (%v), want %q", credential, got, err, want)
 		}
 	}
@@ -42,16 +60,28 @@ func TestCredentialsAreSent(t *testing.T) {
 func TestEchoedSecretsReachNoErrorOrReply(t *testing.T) {
 	for credential := range credentialForms {
 		for _, status := range []int{200, 400, 401, 403, 404, 429, 500} {
-			engine := newEngine(t, callout.Options{Secrets: operator, Transport: offline(func(w http.ResponseWriter, r *http.Request) {
-				echoed := fmt.Sprint(r.Header.Get("Authorization"), " ", planted, " ", url.QueryEscape(planted), " ", strings.ReplaceAll(planted, "/", `\/`))
-				answer(status, "echo "+echoed, "X-Echo: "+echoed)(w, r)
-			})})
+			engine := newEngine(
+				t,
+				callout.Options{Secrets: operator, Transport: offline(func(w http.ResponseWriter, r *http.Request) {
+					echoed := fmt.Sprint(
+						r.Header.Get("Authorization"),
+						" ",
+						planted,
+						" ",
+						url.QueryEscape(planted),
+						" ",
+						strings.ReplaceAll(planted, "/", `\/`),
+					)
+					answer(status, "echo "+echoed, "X-Echo: "+echoed)(w, r)
+				})},
+			)
 			reply, err := compile(t, engine, "credential: api", credential).Do(t.Context(), callout.Call{})
 			seen := fmt.Sprint(err)
 			if err == nil {
 				seen = string(reply.Body) + reply.Header("X-Echo")
 			}
-			if !strings.Contains(seen, "echo") || strings.Contains(seen, "planted") || strings.Contains(seen, "cGxhbnRl") {
+			if !strings.Contains(seen, "echo") || strings.Contains(seen, "planted") ||
+				strings.Contains(seen, "cGxhbnRl") {
 				t.Errorf("%s, status %d: %s", credential, status, seen)
 			}
 		}
@@ -69,7 +99,15 @@ func TestRedactionKeepsJSONWholeAndNumbersExact(t *testing.T) {
 		{"a/b/c/d/e", `["a\/b\/c\/d\/e"]`, `["[redacted]"]`},
 	} {
 		engine := newEngine(t, callout.Options{Secrets: secrets{"TOKEN": c.secret}, Transport: answer(200, c.body)})
-		reply, err := compile(t, engine, "credential: api", `baseUrl: "http://api.test", bearer: TOKEN`).Do(t.Context(), callout.Call{})
+		reply, err := compile(
+			t,
+			engine,
+			"credential: api",
+			`baseUrl: "http://api.test", bearer: TOKEN`,
+		).Do(
+			t.Context(),
+			callout.Call{},
+		)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -89,7 +127,8 @@ func TestWorkWaitsForWhatTheOperatorMustSupply(t *testing.T) {
 		`secretUrl: TOKEN`:                                       "want an address",
 	} {
 		_, err := compile(t, engine, "credential: api", credential).Do(t.Context(), callout.Call{Account: "a"})
-		if meaning(err) != "wait 5s shared=true" || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), planted) {
+		if meaning(err) != "wait 5s shared=true" || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), planted) {
 			t.Errorf("%s: %v, want a wait for %q", credential, err, want)
 		}
 	}
@@ -97,10 +136,28 @@ func TestWorkWaitsForWhatTheOperatorMustSupply(t *testing.T) {
 
 func TestAnAccountsHoldDoesNotNameItsHost(t *testing.T) {
 	throttler := throttle.New(throttle.LimitProviderFunc(func(_, _ string) []throttle.Limit { return nil }))
-	engine := newEngine(t, callout.Options{Throttler: throttler, Accounts: tokenPerAccount{}, Transport: answer(429, "", "Retry-After: 60")})
-	_, err := compile(t, engine, "credential: api", `baseUrl: "http://acme.test", per: account, bearer: TOKEN`).Do(t.Context(), callout.Call{Account: "acme"})
-	held := fmt.Sprint(throttler.Wait(t.Context(), throttle.Call{Credential: "crm/api", Account: "acme", MaxWait: time.Second}))
-	if !strings.Contains(fmt.Sprint(err), "acme.test") || !strings.Contains(held, "429") || strings.Contains(held, "acme") {
+	engine := newEngine(
+		t,
+		callout.Options{
+			Throttler: throttler,
+			Accounts:  tokenPerAccount{},
+			Transport: answer(429, "", "Retry-After: 60"),
+		},
+	)
+	_, err := compile(
+		t,
+		engine,
+		"credential: api",
+		`baseUrl: "http://acme.test", per: account, bearer: TOKEN`,
+	).Do(
+		t.Context(),
+		callout.Call{Account: "acme"},
+	)
+	held := fmt.Sprint(
+		throttler.Wait(t.Context(), throttle.Call{Credential: "crm/api", Account: "acme", MaxWait: time.Second}),
+	)
+	if !strings.Contains(fmt.Sprint(err), "acme.test") || !strings.Contains(held, "429") ||
+		strings.Contains(held, "acme") {
 		t.Errorf("the call got %v, and the hold says %s", err, held)
 	}
 }
@@ -114,7 +171,14 @@ func TestStepsBlockBrieflyForQuota(t *testing.T) {
 			return []throttle.Limit{{Calls: 5, Per: time.Second}, {Calls: 10, Per: 24 * time.Hour}}
 		}))
 		var waited time.Duration
-		engine := newEngine(t, callout.Options{Throttler: throttler, Transport: answer(200, ""), Observe: func(o callout.Observation) { waited = o.Waited }})
+		engine := newEngine(
+			t,
+			callout.Options{
+				Throttler: throttler,
+				Transport: answer(200, ""),
+				Observe:   func(o callout.Observation) { waited = o.Waited },
+			},
+		)
 		endpoint := compile(t, engine, "credential: API, endpointClass: write, cost: 5, "+apiURL, "")
 		for _, want := range []string{"done", "done", "wait 1m0s shared=true"} {
 			if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != want {
@@ -173,19 +237,37 @@ func (m *memoryTokens) Token(ctx context.Context, _ callout.Grant, _ func(callou
 func TestAHungRefreshTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		refreshes := 0
-		engine := newEngine(t, callout.Options{Secrets: operator, Accounts: &memoryTokens{}, Transport: offline(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path != "/token" {
-				answer(200, r.Header.Get("X-Access"))(w, r)
-			} else if refreshes++; refreshes == 1 {
-				<-r.Context().Done()
-			} else {
-				answer(200, `{"access_token":"new"}`, "Content-Type: application/json")(w, r)
-			}
-		})})
-		endpoint := compile(t, engine, "credential: api",
-			`baseUrl: "http://api.test/v1", oauth2: {tokenUrl: /token, clientId: USER, refreshToken: TOKEN, header: X-Access}`)
+		engine := newEngine(
+			t,
+			callout.Options{
+				Secrets:  operator,
+				Accounts: &memoryTokens{},
+				Transport: offline(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Path != "/token" {
+						answer(200, r.Header.Get("X-Access"))(w, r)
+						return
+					}
+					refreshes++
+					if refreshes == 1 {
+						<-r.Context().Done()
+					} else {
+						answer(200, `{"access_token":"new"}`, "Content-Type: application/json")(w, r)
+					}
+				}),
+			},
+		)
+		endpoint := compile(
+			t,
+			engine,
+			"credential: api",
+			`baseUrl: "http://api.test/v1", oauth2: {tokenUrl: /token, clientId: USER, refreshToken: TOKEN, header: X-Access}`,
+		)
 		for range 2 {
-			if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != "wait 1s shared=true" || refreshes != 1 {
+			if _, err := endpoint.Do(
+				t.Context(),
+				callout.Call{},
+			); meaning(err) != "wait 1s shared=true" ||
+				refreshes != 1 {
 				t.Errorf("%v, after %d refreshes", err, refreshes)
 			}
 		}
@@ -194,4 +276,28 @@ func TestAHungRefreshTimesOut(t *testing.T) {
 			t.Errorf("%+v, %v", reply, err)
 		}
 	})
+}
+
+// brokenStore cannot be reached.
+type brokenStore struct{}
+
+func (brokenStore) Account(context.Context, callout.Holder) (callout.Account, error) {
+	return callout.Account{}, context.DeadlineExceeded
+}
+
+func (brokenStore) Token(context.Context, callout.Grant, func(callout.Token) bool,
+	func(context.Context, callout.Token) (callout.Token, error),
+) (callout.Token, error) {
+	return callout.Token{}, context.DeadlineExceeded
+}
+
+func TestAFailingStoreIsNoProofThatAccessIsGone(t *testing.T) {
+	engine := newEngine(t, callout.Options{Secrets: operator, Accounts: brokenStore{}})
+	for _, credential := range []string{`per: account, bearer: TOKEN`, `oauth2: {tokenUrl: /token, clientId: USER}`} {
+		endpoint := compile(t, engine, "credential: api", `baseUrl: "http://api.test", `+credential)
+		_, err := endpoint.Do(t.Context(), callout.Call{Account: "a"})
+		if meaning(err) != "wait 5s shared=true" || errors.Is(err, callout.ErrNoAccess) {
+			t.Errorf("%s: got %v", credential, err)
+		}
+	}
 }

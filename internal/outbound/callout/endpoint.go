@@ -78,16 +78,19 @@ func (e *Engine) Compile(p *pack.Pack, owner string, request pack.Request, names
 	}
 	ep.quota = fmt.Sprintf("%s %s %s", p.Namespace, owner, ep.address.host)
 	if request.Credential != "" || request.URL == "" {
-		if ep.credential, err = e.compileCredential(p, request.Credential); err != nil {
+		ep.credential, err = e.compileCredential(p, request.Credential)
+		if err != nil {
 			return nil, err
 		}
 		ep.quota, outcomes = ep.credential.id, slices.Concat(outcomes, ep.credential.Outcomes)
 	}
 	ep.quota = strings.ToLower(ep.quota)
-	if ep.template, err = compileTemplate(request.HTTP, target, names); err != nil {
+	ep.template, err = compileTemplate(request.HTTP, target, names)
+	if err != nil {
 		return nil, err
 	}
-	if ep.rules, err = compileRules(outcomes); err != nil {
+	ep.rules, err = compileRules(outcomes)
+	if err != nil {
 		return nil, err
 	}
 	return ep, nil

@@ -50,13 +50,18 @@ func (c *credential) addToken(ctx context.Context, id *identity, v *vault, who H
 			return noAccessError{wait}
 		}
 		return wait
-	} else if err != nil {
-		return err
+	}
+	if err != nil {
+		if ctx.Err() != nil || errors.Is(err, ErrUnknownAccount) {
+			return err
+		}
+		return c.waitForOperator(who, err)
 	}
 	if token.Revoked {
 		return errRevoked
 	}
-	if id.grant, id.token = g.grant, token.Access; c.OAuth2.Header != "" {
+	id.grant, id.token = g.grant, token.Access
+	if c.OAuth2.Header != "" {
 		id.add(c.OAuth2.Header, "", token.Access)
 	} else {
 		id.add("Authorization", "Bearer ", token.Access)
@@ -78,8 +83,11 @@ func (c *credential) issuer(v *vault, who Holder, base address) issuer {
 		endpoint.TokenURL = base.scheme + "://" + base.host + o.TokenURL
 	}
 	g := issuer{
-		config: oauth2.Config{ClientID: v.client(o.ClientID), ClientSecret: v.client(o.ClientSecret), Endpoint: endpoint, Scopes: o.Scopes},
-		seed:   v.holder(o.RefreshToken),
+		config: oauth2.Config{
+			ClientID: v.client(o.ClientID), ClientSecret: v.client(o.ClientSecret),
+			Endpoint: endpoint, Scopes: o.Scopes,
+		},
+		seed: v.holder(o.RefreshToken),
 	}
 	// A rotated refresh token must outlive every change but a new seed.
 	parts := []string{g.seed}
@@ -143,19 +151,22 @@ func (g issuer) renew(ctx context.Context, client *http.Client, old Token) (Toke
 	}
 	got, err := source.Token()
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		if refused.ErrorCode == "invalid_grant" && g.seed != "" && refused.Response.StatusCode < http.StatusInternalServerError {
+		status := refused.Response.StatusCode
+		if refused.ErrorCode == "invalid_grant" && g.seed != "" && status < http.StatusInternalServerError {
 			return Token{Refresh: old.Refresh, Revoked: true, RenewAt: time.Now().Add(revokedRetry)}, nil
 		}
 		// The body may hold a token that we do not know, so only its code is shown.
 		known := slices.DeleteFunc([]string{g.config.ClientSecret, old.Refresh}, func(s string) bool { return s == "" })
 		return old, &refreshError{
-			text:    fmt.Sprintf("the token server answered %d%s", refused.Response.StatusCode, excerpt([]byte(refused.ErrorCode), known)),
-			status:  refused.Response.StatusCode,
+			text:    fmt.Sprintf("the token server answered %d%s", status, excerpt([]byte(refused.ErrorCode), known)),
+			status:  status,
 			retryAt: time.Now().Add(parseWait(refused.Response.Header.Get("Retry-After"), time.Now())),
 		}
-	} else if failed, ok := errors.AsType[*url.Error](err); ok {
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return old, &refreshError{text: "the token server did not answer: " + failed.Err.Error()}
-	} else if err != nil {
+	}
+	if err != nil {
 		return old, &refreshError{text: "the token server's answer holds no token"}
 	}
 

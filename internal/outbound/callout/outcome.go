@@ -27,7 +27,8 @@ func compileRules(outcomes []pack.Outcome) (rules []rule, err error) {
 	for _, outcome := range outcomes {
 		r := rule{status: outcome.Status, verdict: outcome.Then}
 		if outcome.When != "" {
-			if r.when, err = formula.Compile(outcome.When, pack.ReplyNames()...); err != nil {
+			r.when, err = formula.Compile(outcome.When, pack.ReplyNames()...)
+			if err != nil {
 				return nil, fmt.Errorf("outcomes: %w", err)
 			}
 		}

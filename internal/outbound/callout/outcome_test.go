@@ -30,9 +30,13 @@ func TestDefaultOutcomes(t *testing.T) {
 	} {
 		for _, status := range statuses {
 			var seen callout.Observation
-			engine := newEngine(t, callout.Options{Transport: answer(status, ""), Observe: func(o callout.Observation) { seen = o }})
+			engine := newEngine(
+				t,
+				callout.Options{Transport: answer(status, ""), Observe: func(o callout.Observation) { seen = o }},
+			)
 			_, err := compile(t, engine, apiURL, "").Do(t.Context(), callout.Call{})
-			if meaning(err) != want || seen.Status != status || seen.Namespace != "crm" || (seen.Verdict == pack.VerdictOK) != (err == nil) {
+			if meaning(err) != want || seen.Status != status || seen.Namespace != "crm" ||
+				(seen.Verdict == pack.VerdictOK) != (err == nil) {
 				t.Errorf("%d: %s (%v), observed as %+v; want %s", status, meaning(err), err, seen, want)
 			}
 		}
@@ -58,7 +62,12 @@ func TestRulesFindThrottlingWithoutA429(t *testing.T) {
 		{answer(403, `{"message":"no permission"}`), "dead"},
 		{answer(502, `<html>Bad gateway</html>`), "down"},
 	} {
-		endpoint := compile(t, newEngine(t, callout.Options{Transport: c.reply}), "credential: api, "+apiURL, strings.ReplaceAll(credential, "\n\t\t", " "))
+		endpoint := compile(
+			t,
+			newEngine(t, callout.Options{Transport: c.reply}),
+			"credential: api, "+apiURL,
+			strings.ReplaceAll(credential, "\n\t\t", " "),
+		)
 		if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != c.want {
 			t.Errorf("%s (%v), want %s", meaning(err), err, c.want)
 		}
@@ -92,7 +101,8 @@ func TestRetryAfterHoldsOnlyThatHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		calls := 0
 		engine := newEngine(t, callout.Options{Transport: offline(func(w http.ResponseWriter, r *http.Request) {
-			if calls++; calls == 1 {
+			calls++
+			if calls == 1 {
 				answer(503, "", "Retry-After: 60")(w, r)
 			}
 		})})
@@ -121,13 +131,19 @@ func TestASpentDailyQuotaGetsFewProbesAndHoldsOneAccount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reset := time.Now().Add(6 * time.Hour)
 		var probes atomic.Int64
-		engine := newEngine(t, callout.Options{Accounts: tokenPerAccount{}, Transport: offline(func(w http.ResponseWriter, r *http.Request) {
-			time.Sleep(50 * time.Millisecond)
-			if r.Header.Get("Authorization") == "Bearer a" && time.Now().Before(reset) {
-				probes.Add(1)
-				w.WriteHeader(http.StatusTooManyRequests)
-			}
-		})})
+		engine := newEngine(
+			t,
+			callout.Options{
+				Accounts: tokenPerAccount{},
+				Transport: offline(func(w http.ResponseWriter, r *http.Request) {
+					time.Sleep(50 * time.Millisecond)
+					if r.Header.Get("Authorization") == "Bearer a" && time.Now().Before(reset) {
+						probes.Add(1)
+						w.WriteHeader(http.StatusTooManyRequests)
+					}
+				}),
+			},
+		)
 		endpoint := compile(t, engine, "credential: api", `per: account, bearer: TOKEN, baseUrl: "http://api.test"`)
 
 		var backlog sync.WaitGroup
@@ -160,7 +176,10 @@ func TestASpentDailyQuotaGetsFewProbesAndHoldsOneAccount(t *testing.T) {
 func TestCallsHeldBehindA401NameItsStatusAndHost(t *testing.T) {
 	for _, credential := range []string{"bearer: TOKEN", "bearer: TOKEN, per: account"} {
 		synctest.Test(t, func(t *testing.T) {
-			engine := newEngine(t, callout.Options{Secrets: operator, Accounts: tokenPerAccount{}, Transport: answer(401, "")})
+			engine := newEngine(
+				t,
+				callout.Options{Secrets: operator, Accounts: tokenPerAccount{}, Transport: answer(401, "")},
+			)
 			endpoint := compile(t, engine, "credential: api", credential+`, baseUrl: "http://api.test"`)
 			var calls sync.WaitGroup
 			for i := range 300 { // Some are refused, some held, and some wait behind a probe.

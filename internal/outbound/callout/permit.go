@@ -199,7 +199,8 @@ func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started 
 	if err != nil {
 		return pack.VerdictFail, pipeline.GiveUp(err)
 	}
-	holds := verdict == pack.VerdictThrottled || verdict == pack.VerdictUnauthorized || verdict == pack.VerdictRetry && hint > 0
+	holds := verdict == pack.VerdictThrottled || verdict == pack.VerdictUnauthorized ||
+		verdict == pack.VerdictRetry && hint > 0
 	if !holds {
 		engine.troubles.clear(p.holder, started)
 	}
@@ -224,7 +225,8 @@ func (p Permit) settle(ctx context.Context, req *request, reply *Reply, started 
 		wait := &pipeline.WaitError{Reason: unauthorized + detail, For: d, Shared: true, AtMost: holdAtMost}
 		return verdict, noAccessError{wait}
 	case pack.VerdictForbidden:
-		return verdict, noAccessError{&pipeline.WaitError{Reason: "forbidden: " + detail, For: hint, AtMost: holdAtMost}}
+		wait := &pipeline.WaitError{Reason: "forbidden: " + detail, For: hint, AtMost: holdAtMost}
+		return verdict, noAccessError{wait}
 	case pack.VerdictRetry:
 		if holds {
 			engine.hold(ctx, p.holder, hint, longestThrottled, "asked to wait: "+answer)

@@ -73,8 +73,14 @@ func serve(t testing.TB, handler http.HandlerFunc) *httptest.Server {
 func compile(t testing.TB, engine *callout.Engine, request, credential string) *callout.Endpoint {
 	t.Helper()
 	endpoint, err := engine.Compile(
-		&pack.Pack{Namespace: "crm", Credentials: map[string]pack.Credential{"API": fromYAML[pack.Credential](t, credential)}},
-		"flow", fromYAML[pack.Request](t, request), "v")
+		&pack.Pack{
+			Namespace:   "crm",
+			Credentials: map[string]pack.Credential{"API": fromYAML[pack.Credential](t, credential)},
+		},
+		"flow",
+		fromYAML[pack.Request](t, request),
+		"v",
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -54,7 +54,8 @@ func (t target) fill(req *request, scope formula.Scope) (err error) {
 		if part.Formula != nil {
 			filled = append(filled, len(req.path))
 		}
-		if req.path, err = appendPart(req.path, part, scope); err != nil {
+		req.path, err = appendPart(req.path, part, scope)
+		if err != nil {
 			return err
 		}
 	}
@@ -64,7 +65,8 @@ func (t target) fill(req *request, scope formula.Scope) (err error) {
 		}
 	}
 	for _, part := range t.query {
-		if req.query, err = appendPart(req.query, part, scope); err != nil {
+		req.query, err = appendPart(req.query, part, scope)
+		if err != nil {
 			return err
 		}
 	}

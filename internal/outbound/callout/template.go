@@ -34,22 +34,27 @@ func compileTemplate(h pack.HTTP, target string, names []string) (t *template, e
 		method: h.Verb(),
 		fixed:  []Header{{"User-Agent", "Sluice"}, {"Accept", "application/json, */*"}},
 	}
-	if t.target, err = compileTarget(target, names); err != nil {
+	t.target, err = compileTarget(target, names)
+	if err != nil {
 		return nil, fmt.Errorf("url: %w", err)
 	}
-	if t.query, err = compileFields(h.Query, names); err != nil {
+	t.query, err = compileFields(h.Query, names)
+	if err != nil {
 		return nil, fmt.Errorf("query %w", err)
 	}
-	if t.headers, err = compileFields(h.Headers, names); err != nil {
+	t.headers, err = compileFields(h.Headers, names)
+	if err != nil {
 		return nil, fmt.Errorf("header %w", err)
 	}
-	if t.form, err = compileFields(h.Form, names); err != nil {
+	t.form, err = compileFields(h.Form, names)
+	if err != nil {
 		return nil, fmt.Errorf("form %w", err)
 	}
 	switch {
 	case h.JSON != nil:
 		t.fixed = append(t.fixed, Header{"Content-Type", "application/json"})
-		if t.json, err = formula.CompileJSON(h.JSON, names...); err != nil {
+		t.json, err = formula.CompileJSON(h.JSON, names...)
+		if err != nil {
 			return nil, fmt.Errorf("json: %w", err)
 		}
 	case h.Form != nil:
@@ -90,7 +95,8 @@ func (t *template) fill(req *request, call Call) (err error) {
 	if err := t.target.fill(req, call.Scope); err != nil {
 		return fmt.Errorf("url: %w", err)
 	}
-	if req.query, err = appendEncoded(req.query, t.query, call.Scope); err != nil {
+	req.query, err = appendEncoded(req.query, t.query, call.Scope)
+	if err != nil {
 		return fmt.Errorf("query %w", err)
 	}
 
@@ -112,10 +118,14 @@ func (t *template) fill(req *request, call Call) (err error) {
 	}
 
 	if t.json != nil {
-		if req.body, err = t.json.Append(req.body, call.Scope); err != nil {
+		req.body, err = t.json.Append(req.body, call.Scope)
+		if err != nil {
 			return fmt.Errorf("json: %w", err)
 		}
-	} else if req.body, err = appendEncoded(req.body, t.form, call.Scope); err != nil {
+		return nil
+	}
+	req.body, err = appendEncoded(req.body, t.form, call.Scope)
+	if err != nil {
 		return fmt.Errorf("form %w", err)
 	}
 	return nil

@@ -16,7 +16,15 @@ import (
 func echo(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	w.Header().Set("Content-Type", "text/plain")
-	_, _ = io.WriteString(w, strings.Join(strings.Fields(r.Method+" "+r.RequestURI+" "+r.Header.Get("Content-Type")+" "+r.Header.Get("X-V")+" "+string(body)), " "))
+	_, _ = io.WriteString(
+		w,
+		strings.Join(
+			strings.Fields(
+				r.Method+" "+r.RequestURI+" "+r.Header.Get("Content-Type")+" "+r.Header.Get("X-V")+" "+string(body),
+			),
+			" ",
+		),
+	)
 }
 
 func TestRequestsAreWrittenAsDeclared(t *testing.T) {
@@ -43,8 +51,16 @@ func TestRequestsAreWrittenAsDeclared(t *testing.T) {
 
 func TestEmptyHeaderIsLeftOut(t *testing.T) {
 	var got http.Header
-	engine := newEngine(t, callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { got = r.Header })})
-	endpoint := compile(t, engine, `url: "http://api.test", headers: {X-V: "{!v ?? ''}", Idempotency-Key: "{!v ?? ''}"}`, "")
+	engine := newEngine(
+		t,
+		callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { got = r.Header })},
+	)
+	endpoint := compile(
+		t,
+		engine,
+		`url: "http://api.test", headers: {X-V: "{!v ?? ''}", Idempotency-Key: "{!v ?? ''}"}`,
+		"",
+	)
 	for value, want := range map[string][]string{`"a"`: {"a"}, `""`: nil, `null`: nil} {
 		call := callout.Call{Scope: formula.Vars{"v": formula.JSON([]byte(value))}, IdempotencyKey: "key"}
 		if _, err := endpoint.Do(t.Context(), call); err != nil {
@@ -60,7 +76,12 @@ func TestEmptyHeaderIsLeftOut(t *testing.T) {
 }
 
 func TestUnsafeDataIsDeadAndNeverSent(t *testing.T) {
-	engine := newEngine(t, callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("sent %s", r.URL) })})
+	engine := newEngine(
+		t,
+		callout.Options{
+			Transport: offline(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("sent %s", r.URL) }),
+		},
+	)
 	for request, values := range map[string][]string{
 		`url: "http://api.test/a/{!v}/b"`:              {`".."`, `"."`, `""`, `"/"`, `"../x"`, `"x\\.."`, `"..;x"`, `null`},
 		`url: "http://api.test/a/.{!v}"`:               {`"."`, `""`},
@@ -70,7 +91,15 @@ func TestUnsafeDataIsDeadAndNeverSent(t *testing.T) {
 		`url: "http://api.test", headers: {a: "{!v}"}`: {`"x\r\nEvil: 1"`, `"\u0000"`, `null`},
 	} {
 		for _, value := range values {
-			_, err := compile(t, engine, request, "").Do(t.Context(), callout.Call{Scope: formula.Vars{"v": formula.JSON([]byte(value))}})
+			_, err := compile(
+				t,
+				engine,
+				request,
+				"",
+			).Do(
+				t.Context(),
+				callout.Call{Scope: formula.Vars{"v": formula.JSON([]byte(value))}},
+			)
 			if meaning(err) != "dead" {
 				t.Errorf("%s with %s: %v", request, value, err)
 			}
@@ -83,7 +112,10 @@ func FuzzDataStaysInItsPlace(f *testing.F) {
 		f.Add(seed)
 	}
 	var sent *url.URL
-	engine := newEngine(f, callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { sent = r.URL })})
+	engine := newEngine(
+		f,
+		callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { sent = r.URL })},
+	)
 	endpoint := compile(f, engine, `url: "http://api.test/items/{!v}/notes?q={!v}"`, "")
 	f.Fuzz(func(t *testing.T, value string) {
 		if _, err := endpoint.Do(t.Context(), with(value)); err != nil {
@@ -91,7 +123,10 @@ func FuzzDataStaysInItsPlace(f *testing.F) {
 		}
 		resolved := path.Clean(sent.Path)
 		if sent.Host != "api.test" || strings.Count(sent.EscapedPath(), "/") != 3 || sent.Path != "/items/"+value+"/notes" ||
-			!strings.HasPrefix(resolved, "/items/") || resolved == "/items/notes" || len(sent.Query()) != 1 || sent.Query().Get("q") != value {
+			!strings.HasPrefix(resolved, "/items/") ||
+			resolved == "/items/notes" ||
+			len(sent.Query()) != 1 ||
+			sent.Query().Get("q") != value {
 			t.Errorf("%q was sent as %s", value, sent)
 		}
 	})
@@ -99,7 +134,10 @@ func FuzzDataStaysInItsPlace(f *testing.F) {
 
 func TestKeyAndSignatureAreSent(t *testing.T) {
 	var got http.Header
-	engine := newEngine(t, callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { got = r.Header })})
+	engine := newEngine(
+		t,
+		callout.Options{Transport: offline(func(_ http.ResponseWriter, r *http.Request) { got = r.Header })},
+	)
 	call := with("hi")
 	call.IdempotencyKey = "key"
 	call.Sign = func(body []byte) ([]callout.Header, error) {

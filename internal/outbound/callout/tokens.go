@@ -47,7 +47,8 @@ func (ts *tokens) get(ctx context.Context, g issuer) (Token, error) {
 	}
 	rejected := held.rejected
 	current := func(t Token) bool {
-		return (t.Revoked || t.Access != "" && t.Access != rejected) && (t.RenewAt.IsZero() || time.Now().Before(t.RenewAt))
+		settled := t.Revoked || t.Access != "" && t.Access != rejected
+		return settled && (t.RenewAt.IsZero() || time.Now().Before(t.RenewAt))
 	}
 	// Another replica may have lifted a revocation meanwhile.
 	if token := held.token; current(token) && (!token.Revoked || time.Since(held.loaded) < time.Second) {
@@ -81,10 +82,13 @@ func (ts *tokens) load(ctx context.Context, g issuer, held *heldToken, current f
 		return g.renew(ctx, ts.client, old)
 	})
 	failure, failed := errors.AsType[*refreshError](err)
-	if !failed {
+	if failed {
+		pause := ts.failing.note(g.grant.Holder, longestUnauthorized, failure.text)
+		if time.Until(failure.retryAt) < pause {
+			failure.retryAt = time.Now().Add(pause)
+		}
+	} else {
 		ts.failing.clear(g.grant.Holder, started)
-	} else if soonest := time.Now().Add(ts.failing.note(g.grant.Holder, longestUnauthorized, failure.text)); failure.retryAt.Before(soonest) {
-		failure.retryAt = soonest
 	}
 
 	ts.mu.Lock()

@@ -85,7 +85,11 @@ func TestBadRepliesFailClearly(t *testing.T) {
 		"not HTTP":   {raw("HTTP/1.1 " + planted + "\r\n\r\n"), "down"},
 	} {
 		endpoint := compile(t, engine, `credential: api, url: "`+serve(t, c.handler).URL+`/planted"`, "bearer: TOKEN")
-		if _, err := endpoint.Do(t.Context(), callout.Call{}); meaning(err) != c.want || strings.Contains(err.Error(), "planted") {
+		if _, err := endpoint.Do(
+			t.Context(),
+			callout.Call{},
+		); meaning(err) != c.want ||
+			strings.Contains(err.Error(), "planted") {
 			t.Errorf("%s: %s (%v), want %s", name, meaning(err), err, c.want)
 		}
 	}
@@ -100,7 +104,18 @@ func TestCancellationAndTimeOutAbortTheCall(t *testing.T) {
 		<-r.Context().Done()
 		aborted <- struct{}{}
 	})
-	if _, err := compile(t, engine, `url: "`+server.URL+`"`, "").Do(ctx, callout.Call{}); !errors.Is(err, context.Canceled) {
+	if _, err := compile(
+		t,
+		engine,
+		`url: "`+server.URL+`"`,
+		"",
+	).Do(
+		ctx,
+		callout.Call{},
+	); !errors.Is(
+		err,
+		context.Canceled,
+	) {
 		t.Errorf("cancelled: %v", err)
 	}
 	<-aborted
@@ -225,7 +240,12 @@ func TestATokenIsReadBehindAByteOrderMarkAndAWrongLabel(t *testing.T) {
 		}
 	})
 	engine := newEngine(t, callout.Options{Secrets: operator, Accounts: &memoryTokens{}, Transport: network})
-	endpoint := compile(t, engine, "credential: api", `baseUrl: "http://api.test", oauth2: {tokenUrl: /token, clientId: USER}`)
+	endpoint := compile(
+		t,
+		engine,
+		"credential: api",
+		`baseUrl: "http://api.test", oauth2: {tokenUrl: /token, clientId: USER}`,
+	)
 	if reply, err := endpoint.Do(t.Context(), callout.Call{}); err != nil || string(reply.Body) != "Bearer new" {
 		t.Errorf("%+v, %v", reply, err)
 	}
@@ -268,7 +288,11 @@ func TestConnectionsAreReusedReplacedAndClosed(t *testing.T) {
 				server.CloseClientConnections()
 				<-closed
 			}
-			if reply, err := endpoint.Do(t.Context(), with(strings.Repeat("z", size))); err != nil || bytes.Count(reply.Body, []byte("z")) != size {
+			if reply, err := endpoint.Do(
+				t.Context(),
+				with(strings.Repeat("z", size)),
+			); err != nil ||
+				bytes.Count(reply.Body, []byte("z")) != size {
 				t.Fatalf("call %d: %v", i, err)
 			}
 		}
@@ -283,7 +307,13 @@ func TestConnectionsAreReusedReplacedAndClosed(t *testing.T) {
 func TestRefusalBeforeTheWholeBodyIsRead(t *testing.T) {
 	server := serve(t, http.HandlerFunc(answer(413, "too large")))
 	endpoint := compile(t, newEngine(t, callout.Options{}), `json: "{!v}", url: "`+server.URL+`"`, "")
-	if _, err := endpoint.Do(t.Context(), with(strings.Repeat("z", 20<<20))); !strings.Contains(fmt.Sprint(err), "413") {
+	if _, err := endpoint.Do(
+		t.Context(),
+		with(strings.Repeat("z", 20<<20)),
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"413",
+	) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -294,20 +324,40 @@ func TestCertificatesAreVerified(t *testing.T) {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	engine := newEngine(t, callout.Options{})
-	if _, err := get(t, engine, server.URL); meaning(err) != "down" || !strings.Contains(fmt.Sprint(err), "unknown authority") {
+	if _, err := get(
+		t,
+		engine,
+		server.URL,
+	); meaning(err) != "down" ||
+		!strings.Contains(fmt.Sprint(err), "unknown authority") {
 		t.Errorf("an unknown issuer: %v", err)
 	}
 	engine.Trust(server.Certificate())
-	if _, err := get(t, engine, strings.Replace(server.URL, "127.0.0.1", "localhost", 1)); !strings.Contains(fmt.Sprint(err), "not localhost") {
+	if _, err := get(
+		t,
+		engine,
+		strings.Replace(server.URL, "127.0.0.1", "localhost", 1),
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"not localhost",
+	) {
 		t.Errorf("another name: %v", err)
 	}
 }
 
 func TestProxyCarriesTheCall(t *testing.T) {
-	proxy := serve(t, (&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.Header.Set("X-V", "proxied") }}).ServeHTTP)
+	proxy := serve(
+		t,
+		(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.Header.Set("X-V", "proxied") }}).ServeHTTP,
+	)
 	engine := newEngine(t, callout.Options{})
 	engine.UseProxy(&url.URL{Scheme: "http", Host: proxy.Listener.Addr().String()})
-	if reply, err := get(t, engine, serve(t, echo).URL+"/a%2Fb"); err != nil || string(reply.Body) != "GET /a%2Fb proxied" {
+	if reply, err := get(
+		t,
+		engine,
+		serve(t, echo).URL+"/a%2Fb",
+	); err != nil ||
+		string(reply.Body) != "GET /a%2Fb proxied" {
 		t.Errorf("%+v, %v", reply, err)
 	}
 }

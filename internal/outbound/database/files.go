@@ -54,7 +54,8 @@ func (f *Files) check(ctx context.Context, name, path string) error {
 	host, _ := os.Hostname() // it only makes the place easier to find
 	chosen, err := f.choose(ctx, name, chosenFile{Version: chosenVersion, ID: id, Place: host + ":" + path})
 	if err != nil {
-		return &pipeline.WaitError{Reason: fmt.Sprintf("look up the SQLite file %s in NATS: %v", name, err), Shared: true}
+		reason := fmt.Sprintf("look up the SQLite file %s in NATS: %v", name, err)
+		return &pipeline.WaitError{Reason: reason, Shared: true}
 	}
 	if chosen.ID == id {
 		return nil

@@ -89,7 +89,10 @@ func (c client) exec(ctx context.Context, statements ...flow.Statement) error {
 }
 
 func (c client) query(s flow.Statement) (flow.Result, error) {
-	return c.pool.Commit(c.t.Context(), &flow.Transaction{Database: c.spec, Statements: []flow.Statement{s}, WantRows: true})
+	return c.pool.Commit(
+		c.t.Context(),
+		&flow.Transaction{Database: c.spec, Statements: []flow.Statement{s}, WantRows: true},
+	)
 }
 
 // expect checks a statement's count and rows.
@@ -149,14 +152,24 @@ func errorsAreSorted(t *testing.T, c client) {
 		`insert into later values (1)`:         "retry",
 		`insert into t (later) values (1)`:     "retry",
 	} {
-		if err := c.exec(t.Context(), statement(`insert into t (id) values (9)`), statement(sql)); meaning(err) != want {
+		if err := c.exec(
+			t.Context(),
+			statement(`insert into t (id) values (9)`),
+			statement(sql),
+		); meaning(
+			err,
+		) != want {
 			t.Errorf("%s: got %s (%v), want %s", sql, meaning(err), err, want)
 		}
 	}
 	c.expect(`0 []`, `select id from t`)
 
-	_, err := c.query(statement(`with recursive r(i) as (select 1 union all select i + 1 from r where i < 17) select $1 as big from r`,
-		`"`+strings.Repeat("x", 1<<20)+`"`))
+	_, err := c.query(
+		statement(
+			`with recursive r(i) as (select 1 union all select i + 1 from r where i < 17) select $1 as big from r`,
+			`"`+strings.Repeat("x", 1<<20)+`"`,
+		),
+	)
 	if meaning(err) != "dead" || !strings.Contains(err.Error(), "16 MiB") {
 		t.Errorf("too many rows: got %v", err)
 	}
@@ -180,7 +193,10 @@ func badRowsFailAlone(t *testing.T, c client) {
 		})
 	}
 	wg.Wait()
-	c.expect(`1 [{"total":567,"bad":0}]`, `select count(*) as total, count(*) filter (where id % 20 = 0 or id % 200 = 1) as bad from t`)
+	c.expect(
+		`1 [{"total":567,"bad":0}]`,
+		`select count(*) as total, count(*) filter (where id % 20 = 0 or id % 200 = 1) as bad from t`,
+	)
 }
 
 func TestSQLite(t *testing.T) {
@@ -218,14 +234,26 @@ func TestPostgres(t *testing.T) {
 	})
 	runCommon(t, open)
 	t.Run("types", func(t *testing.T) {
-		open(t).expect(`1 [{"n":19.10,"j":{"a": 1.50},"b":true,"at":"2027-01-15T08:00:00.5Z","d":"2027-01-15","x":"NaN"}]`,
+		open(
+			t,
+		).expect(
+			`1 [{"n":19.10,"j":{"a": 1.50},"b":true,"at":"2027-01-15T08:00:00.5Z","d":"2027-01-15","x":"NaN"}]`,
 			`select $1::numeric n, $2::jsonb j, $3::bool b, $4::timestamptz as at, date '2027-01-15' d, 'NaN'::float8 x`,
-			`19.10`, `{"a":1.50}`, `true`, `"2027-01-15T09:00:00.5+01:00"`)
+			`19.10`,
+			`{"a":1.50}`,
+			`true`,
+			`"2027-01-15T09:00:00.5+01:00"`,
+		)
 	})
 	t.Run("waiting transactions share a commit", func(t *testing.T) { transactionsShareCommits(open(t)) })
 	t.Run("a locked row holds up no other", func(t *testing.T) { lockedRowsWaitAlone(t, open(t), server) })
 	t.Run("a deadlock is retried", func(t *testing.T) {
-		err := open(t).exec(t.Context(), statement(`do $$ begin raise exception using errcode = 'deadlock_detected'; end $$`))
+		err := open(
+			t,
+		).exec(
+			t.Context(),
+			statement(`do $$ begin raise exception using errcode = 'deadlock_detected'; end $$`),
+		)
 		if meaning(err) != "retry" || !strings.Contains(err.Error(), "40P01") {
 			t.Errorf("got %v", err)
 		}
@@ -239,7 +267,11 @@ func TestPostgres(t *testing.T) {
 			{server.URL(), "done"},
 		} {
 			t.Setenv(c.spec.Postgres, step[0])
-			if err := c.exec(t.Context(), statement(`select 1`)); meaning(err) != step[1] || strings.Contains(fmt.Sprint(err), "hunter2") {
+			if err := c.exec(
+				t.Context(),
+				statement(`select 1`),
+			); meaning(err) != step[1] ||
+				strings.Contains(fmt.Sprint(err), "hunter2") {
 				t.Errorf("%q: got %v, want %s", step[0], err, step[1])
 			}
 		}
@@ -252,11 +284,19 @@ func transactionsShareCommits(c client) {
 	var wg sync.WaitGroup
 	for i := range writes {
 		wg.Go(func() {
-			c.expect(`1 []`, `insert into t (id, note) select $1, txid_current() from pg_sleep(0.001)`, strconv.Itoa(10_000+i))
+			c.expect(
+				`1 []`,
+				`insert into t (id, note) select $1, txid_current() from pg_sleep(0.001)`,
+				strconv.Itoa(10_000+i),
+			)
 		})
 	}
 	wg.Wait()
-	c.expect(`1 [{"shared":true}]`, `select count(distinct note) < $1 as shared from t where id >= 10000`, strconv.Itoa(writes/2))
+	c.expect(
+		`1 [{"shared":true}]`,
+		`select count(distinct note) < $1 as shared from t where id >= 10000`,
+		strconv.Itoa(writes/2),
+	)
 }
 
 func lockedRowsWaitAlone(t *testing.T, c client, server *testenv.PostgresServer) {
@@ -276,7 +316,11 @@ func lockedRowsWaitAlone(t *testing.T, c client, server *testenv.PostgresServer)
 	for i := range waiters {
 		wg.Go(func() { c.expect(`1 []`, increment.SQL) })
 		testenv.Eventually(t, "it waits for the lock in a transaction of its own", func() bool {
-			result, err := c.query(statement(`select from pg_stat_activity where wait_event_type = 'Lock' and now() - query_start > '300ms'`))
+			result, err := c.query(
+				statement(
+					`select from pg_stat_activity where wait_event_type = 'Lock' and now() - query_start > '300ms'`,
+				),
+			)
 			return err == nil && result.Count > int64(i)
 		})
 	}
@@ -307,8 +351,11 @@ func BenchmarkUpsert(b *testing.B) {
 			b.ResetTimer()
 			b.RunParallel(func(pb *testing.PB) {
 				for pb.Next() {
-					upsert := statement(`insert into t (id, note) values ($1, $2) on conflict (id) do update set note = excluded.note`,
-						strconv.FormatInt(ids.Add(1), 10), note)
+					upsert := statement(
+						`insert into t (id, note) values ($1, $2) on conflict (id) do update set note = excluded.note`,
+						strconv.FormatInt(ids.Add(1), 10),
+						note,
+					)
 					if err := c.exec(b.Context(), upsert); err != nil {
 						b.Error(err)
 					}

@@ -146,9 +146,10 @@ func (p *postgres) use(ctx context.Context, do func(*pgx.Conn) error) error {
 // isOfPostgresServer reports whether err is about the state of a server that
 // still answers. Errors such as a shutdown close the connection instead.
 func isOfPostgresServer(err error) bool {
-	const readOnly, diskFull, tooManyConnections, cannotConnectNow, ioError = "25006", "53100", "53300", "57P03", "58030"
+	const readOnly, diskFull, tooManyConnections, cannotConnect, ioError = "25006", "53100", "53300", "57P03", "58030"
+	codes := []string{readOnly, diskFull, tooManyConnections, cannotConnect, ioError}
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && slices.Contains([]string{readOnly, diskFull, tooManyConnections, cannotConnectNow, ioError}, refusal.Code)
+	return ok && slices.Contains(codes, refusal.Code)
 }
 
 // readResult reads the results of tx's statements, and returns the last.
@@ -182,7 +183,8 @@ func (*postgres) hopeless(err error) bool {
 	if slices.Contains([]string{undefinedTable, undefinedColumn, noPrivilege}, refusal.Code) {
 		return false
 	}
-	const cardinality, data, constraint, syntax, checkOption, tooLarge, raised = "21", "22", "23", "42", "44", "54", "P0"
+	const cardinality, data, constraint, syntax = "21", "22", "23", "42"
+	const checkOption, tooLarge, raised = "44", "54", "P0"
 	classes := []string{cardinality, data, constraint, syntax, checkOption, tooLarge, raised}
 	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(refusal.Code, class) })
 }

@@ -29,19 +29,33 @@ func TestPublisher(t *testing.T) {
 	listener := server.Connect(t)
 	js, err := jetstream.New(server.Connect(t))
 	check(t, err)
-	stream, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}, MaxMsgSize: 1000})
+	stream, err := js.CreateStream(
+		t.Context(),
+		jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"orders.*"}, MaxMsgSize: 1000},
+	)
 	check(t, err)
 	p := publisher.New(js)
 
 	t.Run("a repeat is stored once", func(t *testing.T) {
-		m := &flow.Message{Subject: "orders.1", ID: "a", Headers: map[string]string{"Source": "crm"}, Body: []byte(`19.10`), Stored: true}
+		m := &flow.Message{
+			Subject: "orders.1",
+			ID:      "a",
+			Headers: map[string]string{"Source": "crm"},
+			Body:    []byte(`19.10`),
+			Stored:  true,
+		}
 		for range 2 {
-			if receipt, err := p.Publish(t.Context(), m); err != nil || receipt != (flow.Receipt{Stream: "ORDERS", Sequence: 1}) {
+			if receipt, err := p.Publish(
+				t.Context(),
+				m,
+			); err != nil ||
+				receipt != (flow.Receipt{Stream: "ORDERS", Sequence: 1}) {
 				t.Fatalf("got %v, %v", receipt, err)
 			}
 		}
 		stored, err := stream.GetLastMsgForSubject(t.Context(), "orders.1")
-		if err != nil || stored.Sequence != 1 || string(stored.Data) != "19.10" || stored.Header.Get("Source") != "crm" {
+		if err != nil || stored.Sequence != 1 || string(stored.Data) != "19.10" ||
+			stored.Header.Get("Source") != "crm" {
 			t.Errorf("got %+v, %v", stored, err)
 		}
 	})
@@ -51,7 +65,10 @@ func TestPublisher(t *testing.T) {
 		check(t, listener.Flush())
 		_, err = p.Publish(t.Context(), &flow.Message{Subject: "notes", ID: "b", Body: []byte(`1`)})
 		check(t, err)
-		if got, err := notes.NextMsg(time.Minute); err != nil || string(got.Data) != "1" || got.Header.Get(jetstream.MsgIDHeader) != "b" {
+		if got, err := notes.NextMsg(
+			time.Minute,
+		); err != nil || string(got.Data) != "1" ||
+			got.Header.Get(jetstream.MsgIDHeader) != "b" {
 			t.Errorf("got %v, %v", got, err)
 		}
 	})
