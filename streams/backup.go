@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/streams/internal/backup"
 	"github.com/sluice/sluice/streams/internal/jet"
+	"github.com/sluice/sluice/streams/internal/setup"
 )
 
 // Backup writes the whole store as a zip file, while Sluice may be running.
@@ -29,7 +30,7 @@ func Restore(
 		return Contents{}, err
 	}
 	create := func(ctx context.Context, want Layout) (backup.Store, error) {
-		s, err := Create(ctx, nc, want, log)
+		s, err := openAfter(ctx, nc, log, func(c *jet.Client) error { return setup.Complete(ctx, c, log, want) })
 		if err != nil {
 			return backup.Store{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,13 +14,19 @@ import (
 	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
+	"github.com/sluice/sluice/streams/internal/losses"
 	"github.com/sluice/sluice/streams/internal/room"
+	"github.com/sluice/sluice/streams/internal/setup"
 	"github.com/sluice/sluice/streams/internal/state"
 )
 
 var errNoStore = errors.New("this NATS server has no Sluice streams yet: run `sluice pack apply`")
 
-const declareTries = 4
+const (
+	// A cluster that has only just formed may be slow to elect a stream's leader.
+	setupTries = 4
+	checkEvery = 3 * time.Second
+)
 
 // Open opens the store that [Create] made.
 func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) {
@@ -28,10 +35,7 @@ func Open(ctx context.Context, nc *nats.Conn, log *slog.Logger) (*Store, error) 
 		return nil, err
 	}
 	s := &Store{client: client, log: log, loops: loop.NewMonitor(log)}
-	s.state, err = state.Open(ctx, client)
-	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, errors.New("JetStream is not enabled on this NATS server, or for this account")
-	} else if err != nil {
+	if s.state, err = state.Open(ctx, client); err != nil {
 		return nil, openError(err)
 	}
 	if s.layout, _, err = s.state.Layout(ctx); err != nil {
@@ -59,50 +63,37 @@ func openError(err error) error {
 	return fmt.Errorf("open the store: %w", err)
 }
 
-// Create opens the store, first making it or changing it to want if need be.
+// Create opens the store. If need be it first makes it, changes it to want,
+// migrates it from an older release, or replaces streams that have been deleted.
 func Create(ctx context.Context, nc *nats.Conn, want Layout, log *slog.Logger) (*Store, error) {
-	s, err := Open(ctx, nc, log)
-	switch {
-	case errors.Is(err, errNoStore):
-		want = want.Or(layout.Default(nc))
-	case err != nil:
-		return nil, err
-	default:
-		if want = want.Or(s.layout); want == s.layout {
-			return s, nil
-		}
-		if want.Partitions != s.layout.Partitions {
-			return nil, fmt.Errorf("this store has %d partitions, and that cannot change", s.layout.Partitions)
-		}
-	}
-	if err := want.Check(); err != nil {
+	return openAfter(ctx, nc, log, func(client *jet.Client) error { return setup.Ensure(ctx, client, log, want, Layout{}) })
+}
+
+func openAfter(ctx context.Context, nc *nats.Conn, log *slog.Logger, setUp func(*jet.Client) error) (*Store, error) {
+	client, err := jet.New(nc)
+	if err != nil {
 		return nil, err
 	}
-	// A cluster that has only just formed may be slow to elect a stream's leader.
-	err = declare(ctx, nc, want)
-	for try := 1; try < declareTries && jet.IsOutage(err) && concur.Sleep(ctx, jet.RetryPause); try++ {
-		err = declare(ctx, nc, want)
+	err = setUp(client)
+	for try := 1; try < setupTries && jet.IsOutage(err) && concur.Sleep(ctx, jet.RetryPause); try++ {
+		err = setUp(client)
 	}
 	if err != nil {
-		if jet.IsAPIError(err, jet.CodeNoStorage) {
-			return nil, fmt.Errorf("the NATS server has no room for a store of %d MiB: lower --max-store, or raise its max_file_store", want.MaxStore>>20)
-		}
-		return nil, fmt.Errorf("create the store: %w", err)
+		return nil, err
 	}
 	return Open(ctx, nc, log)
 }
 
-func declare(ctx context.Context, nc *nats.Conn, want Layout) error {
-	client, err := jet.New(nc)
-	if err != nil {
-		return err
-	}
-	if err := want.Declare(ctx, client.JetStream()); err != nil {
-		return err
-	}
-	shared, err := state.Open(ctx, client)
-	if err != nil {
-		return err
-	}
-	return shared.PutLayout(ctx, want)
+// PrepareDispatch is for a dispatcher that starts, before its process takes any
+// input. It fails if the server allows too few consumers.
+func (s *Store) PrepareDispatch(ctx context.Context) error {
+	return setup.PrepareEvents(ctx, s.client, losses.NewRecord(s.state, s.log), s.layout.Partitions)
+}
+
+// RunCheck replaces streams that are deleted while it runs, until ctx ends.
+// Every dispatcher runs it, since the leases themselves may be what is lost.
+func (s *Store) RunCheck(ctx context.Context) {
+	s.loops.Every(ctx, checkEvery, "check the store's streams", func(ctx context.Context) error {
+		return setup.Ensure(ctx, s.client, s.log, Layout{}, s.layout)
+	})
 }

@@ -31,6 +31,10 @@ func (a *App) startIngest(listener net.Listener) {
 }
 
 func (a *App) startDispatch(ctx context.Context) error {
+	if err := a.store.PrepareDispatch(ctx); err != nil {
+		return err
+	}
+	a.background(a.store.RunCheck)
 	remote, err := flowrpc.NewClient(a.store.Conn(), a.store.TransitBucket())
 	if err != nil {
 		return err

@@ -96,7 +96,9 @@ func (s Store) Write(ctx context.Context, w io.Writer, meter Meter) (Contents, e
 		if err == nil {
 			m.Streams[stream], err = snapshot(ctx, s.Client, stream, file)
 		}
-		if err != nil {
+		if stream == layout.Repeats && errors.Is(err, jetstream.ErrStreamNotFound) {
+			delete(m.Streams, stream) // the store is still that of release 0.1.0
+		} else if err != nil {
 			return Contents{}, fmt.Errorf("copy %s: %w", stream, err)
 		}
 	}

@@ -51,12 +51,13 @@ func Restore(ctx context.Context, client *jet.Client, archive *zip.Reader, repli
 			continue // it is rebuilt from the events
 		}
 		info.Config.Name, info.Config.Replicas = stream, m.Layout.Replicas
+		info.Config.Duplicates = 0 // the server may allow no more than its default
 		file, err := archive.Open(streamFile(stream))
 		if err == nil {
 			err = errors.Join(restoreSnapshot(ctx, client, info, file), file.Close())
 		}
 		if err != nil {
-			return Contents{}, fmt.Errorf("restore %s: %w", stream, err)
+			return Contents{}, fmt.Errorf("restore %s: %w", stream, jet.NameLimit(err))
 		}
 	}
 	meter("waiting work", len(backedUp), len(backedUp)+1)

@@ -23,11 +23,11 @@ const (
 )
 
 // consumerOf returns a partition's consumer. A delivery is a claim, and AckWait
-// is its lease. The journal says where to start, so the server need not store that.
+// is its lease.
 func consumerOf(partition int) jet.Consumer {
 	return jet.Consumer{
 		Name: fmt.Sprint("partition-", partition), Subject: layout.Subject(layout.EventPrefix, partition),
-		AckWait: lease.Term, MaxAckPending: maxUnsettled, InMemory: true,
+		AckWait: lease.Term, MaxAckPending: maxUnsettled,
 	}
 }
 

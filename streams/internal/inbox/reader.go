@@ -90,7 +90,7 @@ func (r *reader) run(ctx context.Context) error {
 	}
 	defer writer.index.Close()
 	group, ctx := errgroup.WithContext(ctx)
-	consumer := jet.Consumer{Name: layout.InboxConsumer, AckWait: lease.Term, InMemory: true}
+	consumer := jet.Consumer{Name: layout.InboxConsumer, AckWait: lease.Term}
 	follower, err := in.stream.Follow(ctx, consumer, 1)
 	if err != nil {
 		return err

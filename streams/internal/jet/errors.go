@@ -39,7 +39,7 @@ func IsOutage(err error) bool {
 
 // The server's error codes that nats.go has no name for.
 const (
-	CodeNoStorage jetstream.ErrorCode = 10047
+	CodeInvalidConfig jetstream.ErrorCode = 10052
 
 	codeNoMessage     jetstream.ErrorCode = 10037
 	codeWrongLastR1   jetstream.ErrorCode = 10071

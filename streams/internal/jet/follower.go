@@ -19,7 +19,8 @@ const defaultMaxAckPending = 10_000
 // way. Following anew fetches it.
 var ErrOutOfStep = errors.New("deliveries are out of step")
 
-// A Consumer describes a durable consumer.
+// A Consumer describes a durable consumer. The server holds its state in memory,
+// which spares ten flushes a second: each follower says where to start.
 type Consumer struct {
 	Name string
 	// Subject is its filter; empty for none.
@@ -29,9 +30,6 @@ type Consumer struct {
 	// MaxAckPending bounds the deliveries that are not acknowledged. Zero is the
 	// default. Where the server allows less, the server's own default applies.
 	MaxAckPending int
-	// InMemory is for followers that know where to start. It spares the server
-	// ten flushes a second of where they have got to.
-	InMemory bool
 }
 
 // Declare makes the consumer on a stream, or brings its settings in line.
@@ -39,7 +37,7 @@ func (c Consumer) Declare(ctx context.Context, s Stream) (*jetstream.ConsumerInf
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	config := jetstream.ConsumerConfig{
-		Durable: c.Name, FilterSubject: c.Subject, MemoryStorage: c.InMemory, MaxDeliver: -1,
+		Durable: c.Name, FilterSubject: c.Subject, MemoryStorage: true, MaxDeliver: -1,
 		AckPolicy: jetstream.AckAllPolicy, AckWait: c.AckWait, MaxAckPending: cmp.Or(c.MaxAckPending, defaultMaxAckPending),
 	}
 	consumer, err := s.client.js.CreateOrUpdateConsumer(ctx, s.name, config)
@@ -89,14 +87,16 @@ func (d Delivery) Ack() error {
 	return d.follower.puller.conn.Publish(d.reply, nil)
 }
 
-// Follow resets a consumer to a sequence, or with 0 to its first unacknowledged
-// message, and starts to read. The caller must Stop the Follower.
+// Follow resets a consumer to a sequence, and starts to read. The caller must
+// Stop the Follower.
 func (s Stream) Follow(ctx context.Context, c Consumer, from uint64) (*Follower, error) {
 	info, err := c.Declare(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	if from, err = reset(ctx, s, c.Name, from); err != nil {
+	resetting, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	if _, err := s.client.js.ResetConsumerToSequence(resetting, s.name, c.Name, from); err != nil {
 		return nil, fmt.Errorf("reset consumer %s of %s: %w", c.Name, s.name, err)
 	}
 	f := &Follower{
@@ -107,28 +107,6 @@ func (s Stream) Follow(ctx context.Context, c Consumer, from uint64) (*Follower,
 		return nil, fmt.Errorf("read consumer %s of %s: %w", c.Name, s.name, err)
 	}
 	return f, nil
-}
-
-// reset returns the sequence from which the consumer now delivers.
-func reset(ctx context.Context, s Stream, consumer string, from uint64) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
-	defer cancel()
-	if from == 0 {
-		reply, err := s.client.js.ResetConsumer(ctx, s.name, consumer)
-		if err != nil {
-			return 0, err
-		}
-		stream, err := s.Info(ctx)
-		if err != nil {
-			return 0, err
-		}
-		if reply.ResetSeq <= stream.State.LastSeq+1 {
-			return reply.ResetSeq, nil
-		}
-		from = 1 // the stream has lost its tail, so the consumer's place means nothing
-	}
-	_, err := s.client.js.ResetConsumerToSequence(ctx, s.name, consumer, from)
-	return from, err
 }
 
 // MaxAckPending returns after how many deliveries the server waits for an acknowledgement.

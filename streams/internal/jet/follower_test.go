@@ -34,7 +34,7 @@ func limited(t *testing.T, limit func(*natsserver.Options)) (*jet.Client, jet.St
 func follow(t *testing.T, s jet.Stream, c jet.Consumer) *jet.Follower {
 	t.Helper()
 	c.Name, c.AckWait = "test", cmp.Or(c.AckWait, time.Minute)
-	f := must(s.Follow(t.Context(), c, 0))
+	f := must(s.Follow(t.Context(), c, 1))
 	t.Cleanup(f.Stop)
 	return f
 }
@@ -117,7 +117,7 @@ func TestReadersAndWritersFitTheServersLimits(t *testing.T) {
 func TestAConsumerThatIsRefusedNamesTheLimit(t *testing.T) {
 	_, s := limited(t, func(o *natsserver.Options) { o.JetStreamLimits.DefaultMaxConsumers = 1 })
 	follow(t, s, jet.Consumer{})
-	if _, err := s.Follow(t.Context(), jet.Consumer{Name: "second"}, 0); !strings.Contains(fmt.Sprint(err), "max_consumers") {
+	if _, err := s.Follow(t.Context(), jet.Consumer{Name: "second"}, 1); !strings.Contains(fmt.Sprint(err), "max_consumers") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -139,12 +139,4 @@ func TestALateAcknowledgementYieldsNothingTwice(t *testing.T) {
 	if d, err := f.Next(t.Context()); err != nil || d.Sequence != 3 {
 		t.Errorf("got message %d, %v", d.Sequence, err)
 	}
-}
-
-func TestAConsumerThatIsAheadOfItsStreamStartsOver(t *testing.T) {
-	client, s := limited(t, func(*natsserver.Options) {})
-	publishSmall(t, s, 2)
-	follow(t, s, jet.Consumer{}).Stop()
-	must(client.JetStream().ResetConsumerToSequence(t.Context(), layout.Events, "test", 50))
-	checkEachIsRead(t, s, 2)
 }

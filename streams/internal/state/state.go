@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/pipeline"
@@ -31,7 +32,9 @@ type Bucket struct {
 // Open opens the bucket.
 func Open(ctx context.Context, client *jet.Client) (*Bucket, error) {
 	kv, err := client.JetStream().KeyValue(ctx, layout.StateBucket)
-	if err != nil {
+	if errors.Is(err, nats.ErrNoResponders) {
+		return nil, errors.New("JetStream is not enabled on this NATS server, or for this account")
+	} else if err != nil {
 		return nil, err
 	}
 	return &Bucket{kv: kv, stream: client.Stream("KV_" + layout.StateBucket)}, nil

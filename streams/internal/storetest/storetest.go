@@ -78,7 +78,10 @@ func New(t testing.TB, shape layout.Layout) *Store {
 	client, err := jet.New(nc)
 	check(t, err)
 	shape = shape.Or(layout.Default(nc))
-	check(t, shape.Declare(t.Context(), client.JetStream()))
+	for _, config := range shape.Streams() {
+		_, err := client.JetStream().CreateStream(t.Context(), config)
+		check(t, err)
+	}
 	shared, err := state.Open(t.Context(), client)
 	check(t, err)
 	check(t, shared.PutLayout(t.Context(), shape))
