@@ -6,6 +6,7 @@ linters:
     - bodyclose
     - containedctx
     - copyloopvar
+    - depguard
     - errname
     - errorlint
     - exptostd
@@ -25,6 +26,93 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard:
+      rules:
+        # The domain and the Worker reach everything else through ports.
+        domain:
+          files: ["**/pipeline/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/sluice/sluice/pipeline
+            - github.com/sluice/sluice/internal/share
+            - github.com/sluice/sluice/internal/pack$
+            - github.com/sluice/sluice/internal/pack/formula
+            - github.com/sluice/sluice/internal/intake/mapping
+            - github.com/gammazero/deque
+            - github.com/tidwall/gjson
+        # The scheduler and the fair share neither wait nor do I/O.
+        no-io:
+          files: ["**/pipeline/internal/schedule/*", "**/internal/share/*", "!$test"]
+          deny:
+            - pkg: context
+            - pkg: database
+            - pkg: io
+            - pkg: log
+            - pkg: net
+            - pkg: os
+            - pkg: sync
+        # The pack language knows nothing of what runs it.
+        language:
+          files: ["**/internal/pack/*.go", "**/internal/pack/formula/*", "**/internal/pack/yamldoc/*", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/sluice/sluice/internal/pack
+          deny:
+            - pkg: github.com/sluice/sluice/pipeline
+            - pkg: github.com/sluice/sluice/streams
+            - pkg: github.com/sluice/sluice/routecache
+            - pkg: github.com/sluice/sluice/internal
+        # Intake stores events through a port, and runs none.
+        intake:
+          files: ["**/internal/intake/**", "!$test"]
+          deny:
+            - pkg: github.com/nats-io
+            - pkg: github.com/sluice/sluice/streams
+            - pkg: github.com/sluice/sluice/internal/outbound
+            - pkg: github.com/sluice/sluice/internal/flow
+        # Calls and steps know neither the store nor the way in.
+        flows:
+          files: ["**/internal/outbound/**", "**/internal/flow/**", "!$test"]
+          deny:
+            - pkg: github.com/sluice/sluice/streams
+            - pkg: github.com/sluice/sluice/internal/intake
+        # The store keeps work, and runs none.
+        store:
+          files: ["**/streams/**", "!$test"]
+          deny:
+            - pkg: github.com/sluice/sluice/internal/outbound
+            - pkg: github.com/sluice/sluice/internal/flow
+            - pkg: github.com/sluice/sluice/routecache
+        # The engine knows nothing of operations.
+        engine:
+          files: ["**/pipeline/**", "**/streams/**", "**/routecache/*", "**/throttle/*", "**/internal/intake/**", "**/internal/pack/**", "**/internal/outbound/**", "**/internal/flow/**", "**/internal/task/*", "!$test"]
+          deny:
+            - pkg: github.com/sluice/sluice/internal/ops
+        # Operations are written apart from the ways to call them.
+        operations:
+          files: ["**/internal/ops/api/*", "**/internal/ops/health/*", "**/internal/ops/history/*", "**/internal/ops/letters/*", "**/internal/ops/replay/*", "**/internal/ops/erase/*", "**/internal/ops/pause/*", "**/internal/ops/job/*", "**/internal/task/*", "!$test"]
+          deny:
+            - pkg: github.com/nats-io
+            - pkg: net/http
+            - pkg: github.com/sluice/sluice/internal/ops/control
+            - pkg: github.com/sluice/sluice/internal/ops/cli
+            - pkg: github.com/sluice/sluice/internal/ops/console
+        # Only app wires the Worker, and only the programs start app.
+        wiring:
+          files: ["**/internal/**", "**/streams/**", "!**/internal/app/*", "!**/internal/ops/cli/**", "!$test"]
+          deny:
+            - pkg: github.com/sluice/sluice/pipeline/worker
+            - pkg: github.com/sluice/sluice/internal/app
+        # Nothing that ships depends on the test rigs.
+        rigs:
+          files: ["$all", "!**/internal/rig/**", "!**/testenv/*", "!$test"]
+          deny:
+            - pkg: github.com/sluice/sluice/internal/rig
+            - pkg: github.com/sluice/sluice/testenv
+    gocritic:
+      enabled-checks:
+        - initClause # a side effect inside a condition
     gosec:
       excludes:
         - G115 # conversions of sizes and counts that are bounded elsewhere
@@ -41,6 +129,8 @@ linters:
     rules:
       - path: _test\.go
         linters: [gosec, bodyclose] # bodyclose cannot see through must
+      - path: internal/ops/cli/
+        text: "exported method .*\\.(Run|Help|Validate) should have comment" # the commands' help is their documentation
 
 formatters:
   enable:

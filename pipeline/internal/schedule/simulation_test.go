@@ -51,8 +51,9 @@ type simulation struct {
 	packFault error
 	route     pipeline.Route
 
-	// failing is the share of tries that fail.
+	// failing is the share of tries that fail, each with one of failures.
 	failing  float64
+	failures []error
 	accounts int
 	objects  int
 	events   [][]byte
@@ -82,6 +83,10 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		live: map[*pipeline.WorkItem]*pipeline.State{}, lastDone: map[ordering]uint64{}, busy: map[ordering]bool{},
 	}
 	s.limits = Limits{Runs: 1 << random.IntN(7), RunBytes: 256 << random.IntN(10), CacheBytes: 256 << random.IntN(8), ResultBytes: 16 << random.IntN(10)}
+	s.failures = failures
+	if random.IntN(2) == 0 { // as in an outage, which trips the breakers
+		s.failures = failures[random.IntN(len(failures)):][:1]
+	}
 	for i := range s.specs {
 		s.specs[i] = pipeline.FlowSpec{ReadAhead: random.IntN(2) * 4, Concurrency: random.IntN(4)}
 		s.targets[i] = pipeline.Target{
@@ -107,6 +112,14 @@ func (s *simulation) failf(format string, args ...any) {
 }
 
 func (s *simulation) run() {
+	if s.accounts > tripAfter && s.failing == 1 {
+		s.arrive(4 * tripAfter)
+		for began := time.Now(); time.Since(began) < time.Second; {
+			s.startRuns()
+			s.advance()
+			time.Sleep(time.Millisecond)
+		}
+	}
 	for range 40 {
 		switch roll := s.random.IntN(40); {
 		case roll < 12:
@@ -303,7 +316,7 @@ func (s *simulation) answer(r *Run) error {
 	if s.random.IntN(4) == 0 {
 		r.State.Progress = make([]byte, 1+s.random.IntN(100))
 	}
-	return failures[s.random.IntN(len(failures))]
+	return s.failures[s.random.IntN(len(s.failures))]
 }
 
 // checkShares checks the bounds on runs, and that no lane is left waiting which
