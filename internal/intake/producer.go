@@ -56,21 +56,13 @@ func (in *Ingest) MapMessage(ctx context.Context, m Message) ([]pipeline.QueueEn
 	return events, nil
 }
 
-// remapRaw reads a producer's message again, or returns it with why it cannot.
-func remapRaw(intakes Intakes, e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
-	m := Message{Namespace: e.Namespace, EventKind: e.EventKind, Origin: e.ID, Body: e.Payload, ReceivedAt: e.ReceivedAt}
-	events, err := m.events(intakes)
-	if err != nil {
-		e.Fault = err.Error()
-		return []pipeline.QueueEnvelope{e}
-	}
-	for n := range events {
-		events[n].Replay = e.Replay
-	}
-	return events
-}
-
-func (m *Message) events(intakes Intakes) ([]pipeline.QueueEnvelope, error) {
+func (m *Message) events(intakes Intakes) (_ []pipeline.QueueEnvelope, err error) {
+	// The message is stored, so it would end each process that took the inbox over.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
 	intake, err := intakes.Intake(m.Namespace)
 	if errors.Is(err, pipeline.ErrPackMissing) {
 		return nil, fmt.Errorf("%w for namespace %.100q", pipeline.ErrPackMissing, m.Namespace)
@@ -89,7 +81,7 @@ func (m *Message) events(intakes Intakes) ([]pipeline.QueueEnvelope, error) {
 	if len(m.Trace) != traceparentSize {
 		m.Trace = ""
 	}
-	return intake.envelopes(mapped, m.Trace, m.ReceivedAt, m.mint)
+	return intake.envelopes(mapped, arrival{m.Trace, m.ReceivedAt, m.mint})
 }
 
 func (m *Message) mint(index int) pipeline.Digest {

@@ -43,8 +43,10 @@ type bodyReader struct {
 
 func newBodyReader(dir string) *bodyReader {
 	return &bodyReader{
-		dir:   dir,
-		small: semaphore.NewWeighted(smallMemory), large: semaphore.NewWeighted(largeMemory), spool: semaphore.NewWeighted(spoolDisk),
+		dir:     dir,
+		small:   semaphore.NewWeighted(smallMemory),
+		large:   semaphore.NewWeighted(largeMemory),
+		spool:   semaphore.NewWeighted(spoolDisk),
 		buffers: sync.Pool{New: func() any { return new([]byte) }},
 	}
 }
@@ -66,13 +68,17 @@ func (br *bodyReader) read(from io.Reader, size int64, encoding string) (body, e
 		return body{}, errTooLarge
 	case !zipped && encoding != "" && encoding != "identity":
 		return body{}, fmt.Errorf("%w: Content-Encoding %.40q is not gzip", intake.ErrUnreadable, encoding)
-	case !zipped && size >= 0 && size <= smallBody && br.small.TryAcquire(size):
-		return br.readSmall(from, size)
+	case zipped || size < 0 || size > smallBody:
+		return br.readSpooled(from, size, zipped)
 	}
-	return br.readSpooled(from, size, zipped)
+	return br.readSmall(from, size)
 }
 
 func (br *bodyReader) readSmall(from io.Reader, size int64) (body, error) {
+	acquired := br.small.TryAcquire(size)
+	if !acquired {
+		return br.readSpooled(from, size, false)
+	}
 	buffer := br.buffers.Get().(*[]byte)
 	*buffer = slices.Grow((*buffer)[:0], int(size))[:size]
 	b := body{data: *buffer, release: func() {
@@ -99,7 +105,8 @@ func (br *bodyReader) readSpooled(from io.Reader, announced int64, zipped bool) 
 	sent, err := s.add(from, errIncomplete)
 	if err != nil {
 		return body{}, err
-	} else if sent < announced {
+	}
+	if sent < announced {
 		return body{}, errIncomplete
 	}
 	if zipped {
@@ -150,10 +157,13 @@ func (s *spool) add(from io.Reader, broken error) (int64, error) {
 }
 
 func (s *spool) Write(data []byte) (n int, _ error) {
-	if s.err = errSpoolFull; s.room.TryAcquire(int64(len(data))) {
-		s.size += int64(len(data))
-		n, s.err = s.file.Write(data)
+	acquired := s.room.TryAcquire(int64(len(data)))
+	if !acquired {
+		s.err = errSpoolFull
+		return 0, s.err
 	}
+	s.size += int64(len(data))
+	n, s.err = s.file.Write(data)
 	return n, s.err
 }
 

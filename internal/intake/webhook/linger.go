@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -16,10 +17,17 @@ type lingeringConn struct {
 }
 
 func (c *lingeringConn) Close() error {
-	if c.linger && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerFor)) == nil {
-		_, _ = io.Copy(io.Discard, c.TCPConn) // until either side has had enough
+	if c.linger {
+		c.drain()
 	}
 	return c.TCPConn.Close()
+}
+
+// drain ends the answer, and reads on until either side has had enough.
+func (c *lingeringConn) drain() {
+	if err := errors.Join(c.CloseWrite(), c.SetReadDeadline(time.Now().Add(lingerFor))); err == nil {
+		_, _ = io.Copy(io.Discard, c.TCPConn)
+	}
 }
 
 type lingeringListener struct{ net.Listener }

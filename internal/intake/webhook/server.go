@@ -2,14 +2,11 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"runtime/debug"
 	"strings"
 	"time"
@@ -18,14 +15,10 @@ import (
 
 	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/intake/mapping"
-	"github.com/sluice/sluice/internal/intake/signature"
-	"github.com/sluice/sluice/pipeline"
 )
 
 const (
 	pathPrefix = "/hooks/"
-	retryAfter = "10"
-	chunked    = -1 // as a content length
 	maxHead    = 16 << 10
 )
 
@@ -97,44 +90,42 @@ type header fasthttp.RequestHeader
 func (h *header) Get(name string) string { return string((*fasthttp.RequestHeader)(h).Peek(name)) }
 
 func (s *Server) handle(exchange *fasthttp.RequestCtx) {
-	report := Report{Began: exchange.Time(), Err: intake.ErrUnknownNamespace}
-	path := strings.TrimSuffix(string(exchange.Path()), "/")
-	namespace, isHook := strings.CutPrefix(path, pathPrefix)
-	if isHook {
-		report.Err = s.cfg.Ingest.CheckNamespace(namespace)
-	}
-	if !errors.Is(report.Err, intake.ErrUnknownNamespace) {
-		report.Namespace = namespace
-	}
+	report := Report{Began: exchange.Time()}
+	report.Namespace, report.Err = s.namespaceOf(exchange)
 	if report.Err == nil {
 		var traceparent string
 		if s.cfg.Trace != nil {
 			var end func(Report)
-			traceparent, end = s.cfg.Trace((*header)(&exchange.Request.Header), namespace)
+			traceparent, end = s.cfg.Trace((*header)(&exchange.Request.Header), report.Namespace)
 			defer func() { end(report) }()
 		}
-		report.Receipt, report.Err = s.accept(&exchange.Request, namespace, traceparent, report.Began)
+		report.Receipt, report.Err = s.accept(&exchange.Request, report.Namespace, traceparent, report.Began)
 	}
-	if response := &exchange.Response; report.Err == nil {
-		answer := report.Receipt.Answer
-		if report.Status = answer.Status; answer.ContentType != "" {
-			response.Header.SetContentType(answer.ContentType)
-			response.Header.Set("X-Content-Type-Options", "nosniff") // a handshake echoes the caller's text
-		}
-		response.SetBody(answer.Body)
+	if report.Err == nil {
+		report.Status = answer(&exchange.Response, report.Receipt.Answer)
 	} else {
-		report.Status, report.Reason = refuse(response, report.Err)
-		size := exchange.Request.Header.ContentLength()
-		if conn, ok := exchange.Conn().(*lingeringConn); ok && (size == chunked || size > smallBody) {
-			conn.linger = true
-			response.SetConnectionClose()
-		}
+		report.Status, report.Reason = refuse(exchange, report.Err)
 	}
-	exchange.SetStatusCode(report.Status)
 	s.cfg.Observe(report)
 }
 
-func (s *Server) accept(request *fasthttp.Request, namespace, traceparent string, now time.Time) (_ intake.Receipt, err error) {
+// namespaceOf returns the namespace that a request is for, if a pack has it,
+// and why the request is refused unread, if it is.
+func (s *Server) namespaceOf(exchange *fasthttp.RequestCtx) (string, error) {
+	namespace, isHook := strings.CutPrefix(strings.TrimSuffix(string(exchange.Path()), "/"), pathPrefix)
+	if !isHook {
+		return "", intake.ErrUnknownNamespace
+	}
+	err := s.cfg.Ingest.CheckNamespace(namespace)
+	if errors.Is(err, intake.ErrUnknownNamespace) {
+		return "", err
+	}
+	return namespace, err
+}
+
+func (s *Server) accept(
+	request *fasthttp.Request, namespace, traceparent string, now time.Time,
+) (_ intake.Receipt, err error) {
 	// No stranger's request may end the process.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -152,57 +143,9 @@ func (s *Server) accept(request *fasthttp.Request, namespace, traceparent string
 		base = "http://" + string(head.Host())
 	}
 	return s.cfg.Ingest.Accept(context.Background(), &intake.Webhook{
-		Namespace:  namespace,
-		Request:    mapping.Request{Method: string(head.Method()), URL: base + string(head.RequestURI()), Header: (*header)(head), Body: b.data},
-		Compressed: b.compressed, Trace: traceparent, ReceivedAt: now,
+		Namespace: namespace, Compressed: b.compressed, Trace: traceparent, ReceivedAt: now,
+		Request: mapping.Request{
+			Method: string(head.Method()), URL: base + string(head.RequestURI()), Header: (*header)(head), Body: b.data,
+		},
 	})
-}
-
-// refuse returns err's status. Its answer explains what the sender can mend, and
-// nothing else: a refused signature and our own troubles are for the operator.
-func refuse(response *fasthttp.Response, err error) (status int, reason string) {
-	explanation := err.Error() + "\n"
-	switch refusal, refused := errors.AsType[*signature.Refusal](err); {
-	case refused:
-		status, reason, explanation = http.StatusUnauthorized, string(refusal.Reason), ""
-	case errors.Is(err, intake.ErrUnknownNamespace):
-		status, reason = http.StatusNotFound, "unknown_namespace"
-	case errors.Is(err, intake.ErrMethod):
-		status, reason = http.StatusMethodNotAllowed, "method"
-		response.Header.Set("Allow", http.MethodPost)
-	case errors.Is(err, intake.ErrTooLarge):
-		status, reason = http.StatusRequestEntityTooLarge, "too_large"
-	case errors.Is(err, errIncomplete):
-		status, reason = http.StatusRequestTimeout, "incomplete" // which senders retry
-	case errors.Is(err, intake.ErrUnreadable):
-		status, reason = http.StatusBadRequest, "unreadable"
-	case errors.Is(err, signature.ErrSecretMissing):
-		reason = "secret_missing"
-	case errors.Is(err, intake.ErrNamespaceFull):
-		reason = "namespace_full"
-	case errors.Is(err, pipeline.ErrPackUnreadable):
-		reason = "pack_unreadable"
-	}
-	if status == 0 {
-		status, reason, explanation = http.StatusServiceUnavailable, cmp.Or(reason, "not_stored"), ""
-		response.Header.Set("Retry-After", retryAfter)
-	}
-	if explanation != "" {
-		response.Header.SetContentType("text/plain; charset=utf-8")
-	}
-	response.SetBodyString(explanation)
-	return status, reason
-}
-
-// refuseUnread answers a request that never reached the handler.
-func refuseUnread(exchange *fasthttp.RequestCtx, err error) {
-	_, tooLong := errors.AsType[*fasthttp.ErrSmallBuffer](err)
-	switch _, broken := errors.AsType[net.Error](err); {
-	case tooLong:
-		exchange.SetStatusCode(http.StatusRequestHeaderFieldsTooLarge)
-	case broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, fasthttp.ErrTimeout):
-		exchange.SetStatusCode(http.StatusRequestTimeout)
-	default:
-		exchange.SetStatusCode(http.StatusBadRequest)
-	}
 }

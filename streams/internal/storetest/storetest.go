@@ -74,7 +74,14 @@ func ConnectLimited(t testing.TB, limit func(*natsserver.Options)) *nats.Conn {
 // New makes a store. Zero fields of shape take their defaults.
 func New(t testing.TB, shape layout.Layout) *Store {
 	t.Helper()
-	nc, log := Connect(t)
+	nc, _ := Connect(t)
+	return NewOn(t, nc, shape)
+}
+
+// NewOn is like New, on a server of the caller's.
+func NewOn(t testing.TB, nc *nats.Conn, shape layout.Layout) *Store {
+	t.Helper()
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	client, err := jet.New(nc)
 	check(t, err)
 	shape = shape.Or(layout.Default(nc))

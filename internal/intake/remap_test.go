@@ -9,7 +9,8 @@ import (
 
 func TestRemapGivesEachObjectItsOwnID(t *testing.T) {
 	p, err := pack.Parse("crm.yaml", []byte(`{namespace: crm, webhook: false, envelope: {eventKind: .type, rules: [
-		{match: won, objectKind: deal, sourceId: .id, also: [{objectKind: contact, sourceId: .id}, {objectKind: company, sourceId: .id}]}]}}`))
+		{match: won, objectKind: deal, sourceId: .id,
+		 also: [{objectKind: contact, sourceId: .id}, {objectKind: company, sourceId: .id}]}]}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -18,7 +19,10 @@ func TestRemapGivesEachObjectItsOwnID(t *testing.T) {
 		t.Fatal(err)
 	}
 	ids := map[string]bool{}
-	for _, e := range Remap(oneIntake{intake}, pipeline.QueueEnvelope{ID: "first", Namespace: "crm", EventKind: "won", Unmapped: true, Payload: []byte(`{"id":7}`)}) {
+	unmapped := pipeline.QueueEnvelope{
+		ID: "first", Namespace: "crm", EventKind: "won", Unmapped: true, Payload: []byte(`{"id":7}`),
+	}
+	for _, e := range Remap(oneIntake{intake}, unmapped) {
 		ids[e.ID] = true
 	}
 	if len(ids) != 3 || !ids["first"] {
