@@ -34,7 +34,9 @@ func Remap(intakes Intakes, e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
 
 // remapRaw reads a producer's message again, or returns it with why it cannot.
 func remapRaw(intakes Intakes, e pipeline.QueueEnvelope) []pipeline.QueueEnvelope {
-	m := Message{Namespace: e.Namespace, EventKind: e.EventKind, Origin: e.ID, Body: e.Payload, ReceivedAt: e.ReceivedAt}
+	m := Message{
+		Namespace: e.Namespace, EventKind: e.EventKind, Origin: e.ID, Body: e.Payload, ReceivedAt: e.ReceivedAt,
+	}
 	events, err := m.events(intakes)
 	if err != nil {
 		e.Fault = err.Error()

@@ -50,6 +50,8 @@ type entry struct {
 	room int64
 	// shared says that the message is a frame with other namespaces' events too.
 	shared bool
+	// large says that it takes a while to load or to map.
+	large bool
 	// content is nil if the message must be fetched again.
 	content *content
 }

@@ -63,12 +63,13 @@ func (in *Inbox) contentOf(ctx context.Context, m jet.Message) (*content, error)
 
 // entriesOf sorts a message into lanes. It leaves a large frame to be loaded in its turn.
 func (in *Inbox) entriesOf(ctx context.Context, m jet.Message) (map[string]entry, error) {
-	whole := entry{sequence: m.Sequence, room: roomOf(m)}
-	if large, found := largeFrameOf(m); found {
-		if large.size > jet.MaxInline { // it takes the same part of the blobs' room
-			whole.room += large.size / (blobRoom(in.layout) / in.layout.InboxBytes())
+	whole := entry{sequence: m.Sequence, room: roomOf(m), large: len(m.Data) > jet.MaxInline}
+	if frame, found := largeFrameOf(m); found {
+		whole.large = true
+		if frame.size > jet.MaxInline { // it is a blob, and counts for its part of the blobs' room
+			whole.room += frame.size / (blobRoom(in.layout) / in.layout.InboxBytes())
 		}
-		return map[string]entry{large.namespace: whole}, nil
+		return map[string]entry{frame.namespace: whole}, nil
 	}
 	c, err := in.contentOf(ctx, m)
 	switch {
@@ -102,7 +103,9 @@ func entriesOfFrame(whole entry, frame *content) map[string]entry {
 	}
 	entries := make(map[string]entry, len(parts))
 	for namespace, part := range parts {
-		entries[namespace] = entry{whole.sequence, whole.room * part.size / size, len(parts) > 1, part}
+		entries[namespace] = entry{
+			sequence: whole.sequence, room: whole.room * part.size / size, shared: len(parts) > 1, content: part,
+		}
 	}
 	return entries
 }

@@ -16,8 +16,8 @@ func TestFrameHoldsItsEvents(t *testing.T) {
 		var events []pipeline.QueueEnvelope
 		for _, id := range rapid.SliceOfN(rapid.StringN(1, 20, 200), 1, 20).Draw(t, "ids") {
 			events = append(events, pipeline.QueueEnvelope{
-				ID: pipeline.DigestOf(id).String(), Namespace: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "namespace"),
-				ObjectKind: "contact", SourceID: id, Payload: []byte("[1]"),
+				Namespace: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "namespace"),
+				ID:        pipeline.DigestOf(id).String(), ObjectKind: "contact", SourceID: id, Payload: []byte("[1]"),
 			})
 		}
 		frame := must(appendToFrame(nil, events))
@@ -38,7 +38,8 @@ func TestFrameHoldsItsEvents(t *testing.T) {
 func FuzzFrame(f *testing.F) {
 	f.Add(must(appendToFrame(nil, numbered("crm", 0, 2))))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		if _, err := unpackFrame(frame); err != nil && !errors.Is(err, errDamagedFrame) && !errors.Is(err, errLaterFrame) {
+		_, err := unpackFrame(frame)
+		if err != nil && !errors.Is(err, errDamagedFrame) && !errors.Is(err, errLaterFrame) {
 			t.Fatal(err)
 		}
 		events, err := unpackFrame(packFrame(nil, frame))

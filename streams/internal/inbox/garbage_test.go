@@ -55,16 +55,21 @@ var (
 		"sluice.in." + strings.Repeat("n", 3900), "sluice.in.crm." + strings.Repeat("k.", 1900) + "k",
 	}
 	oddHeaders = []string{
-		"NATS/1.0\r\n\r\n", "NATS/1.0 100 Idle Heartbeat\r\n\r\n", "NATS/1.0 404\r\n\r\n", "NATS/1.0 409 Consumer Deleted\r\n\r\n",
-		"NATS/1.0 1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n", "x", "NATS/1.0\r\nno colon\r\n\r\n", "NATS/1.0\r\nA: b", "\xff\x00\r\n",
+		"NATS/1.0\r\n\r\n", "NATS/1.0 100 Idle Heartbeat\r\n\r\n", "NATS/1.0 404\r\n\r\n",
+		"NATS/1.0 409 Consumer Deleted\r\n\r\n",
+		"NATS/1.0 1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n", "x",
+		"NATS/1.0\r\nno colon\r\n\r\n", "NATS/1.0\r\nA: b", "\xff\x00\r\n",
 	}
 	oddFields = []string{
 		"Status: active", "Status: 503", "Status: 408\r\nNats-Pending-Messages: x", "Nats-Rollup: all", "Nats-TTL: 1s",
-		"Nats-Expected-Stream: SLUICE_INBOX", "Nats-Expected-Last-Sequence: 1", "Nats-Expected-Last-Subject-Sequence: 0",
-		"Nats-Batch-Id: a\r\nNats-Batch-Sequence: 1\r\nNats-Batch-Commit: 1", "Nats-Batch-Id: b\r\nNats-Batch-Sequence: 1",
+		"Nats-Expected-Stream: SLUICE_INBOX", "Nats-Expected-Last-Sequence: 1",
+		"Nats-Expected-Last-Subject-Sequence: 0",
+		"Nats-Batch-Id: a\r\nNats-Batch-Sequence: 1\r\nNats-Batch-Commit: 1",
+		"Nats-Batch-Id: b\r\nNats-Batch-Sequence: 1",
 		"Nats-Sequence: 1\r\nNats-Last-Sequence: x", "Nats-Stream-Source: SLUICE_KEPT 1", "Nats-Pin-Id: x",
 		"Sluice-Blob: missing", "Sluice-Blob: " + strings.Repeat("b", 60_000), "Sluice-Blob: > *",
-		"Sluice-Frame: crm 400000000", "Sluice-Frame: crm -1", "Sluice-Frame: > 1", "traceparent: " + strings.Repeat("\xff", 55),
+		"Sluice-Frame: crm 400000000", "Sluice-Frame: crm -1", "Sluice-Frame: > 1",
+		"traceparent: " + strings.Repeat("\xff", 55),
 	}
 )
 
@@ -137,8 +142,9 @@ func FuzzInputLeavesTheInbox(f *testing.F) {
 		if err := r.writer.Append(t.Context(), marker); err != nil {
 			t.Fatal(err)
 		}
+		partition := layout.Subject(layout.EventPrefix, r.Layout.PartitionOf(marker[0].Key()))
 		storetest.Eventually(t, "the next event is stored", func() bool {
-			last, err := r.Client.Stream(layout.Events).Last(t.Context(), layout.Subject(layout.EventPrefix, r.Layout.PartitionOf(marker[0].Key())))
+			last, err := r.Client.Stream(layout.Events).Last(t.Context(), partition)
 			return err == nil && bytes.Contains(last.Data, []byte(marker[0].ID))
 		})
 		if r.troubled("") && !r.troubled(errLaterFrame.Error()) {

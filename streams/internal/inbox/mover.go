@@ -36,6 +36,8 @@ type mover struct {
 
 	// begun holds what is left of each lane's first entry, once that is loaded.
 	begun map[string]*content
+	// putOff is a lane whose turn begins the next batch, if any.
+	putOff string
 	// The inbox is trimmed up to trimmed, and has untrimmed bytes of moved input.
 	trimmed   uint64
 	untrimmed int64
@@ -51,7 +53,6 @@ func (m *mover) run(ctx context.Context) error {
 		case <-m.backlog.added:
 			err = m.moveBatch(ctx)
 		case <-tend.C:
-			m.reader.lanesStatus.Report(m.backlog.retryStuck())
 			err = m.tend(ctx)
 		case <-ctx.Done():
 			// What is left would be read again, and producers' messages mapped anew.
@@ -66,17 +67,22 @@ func (m *mover) run(ctx context.Context) error {
 }
 
 func (m *mover) tend(ctx context.Context) error {
+	m.reader.lanesStatus.Report(m.backlog.retryStuck())
 	if err := m.trim(ctx); err != nil {
 		return err
 	}
-	return m.moveBatch(ctx)
+	if err := m.moveBatch(ctx); err != nil {
+		return err
+	}
+	m.reader.status.Report(nil) // only here has each of the reader's jobs just worked
+	return nil
 }
 
 // moveBatch stores what it has taken from the backlog, or fails.
 func (m *mover) moveBatch(ctx context.Context) error {
 	b := newBatch()
 	for !b.full() {
-		lane, found := m.backlog.nextTurn()
+		lane, found := m.nextTurn()
 		if !found {
 			break
 		}
@@ -99,6 +105,14 @@ func (m *mover) moveBatch(ctx context.Context) error {
 	return nil
 }
 
+func (m *mover) nextTurn() (lane string, found bool) {
+	lane, m.putOff = m.putOff, ""
+	if lane != "" {
+		return lane, true
+	}
+	return m.backlog.nextTurn()
+}
+
 func (m *mover) takeTurn(ctx context.Context, lane string, b *batch) {
 	lastEvent, lastByte := b.taken+turnEvents, b.size+turnBytes
 	goesOn := func() bool { return b.taken < lastEvent && b.size < lastByte && !b.full() }
@@ -108,6 +122,10 @@ func (m *mover) takeTurn(ctx context.Context, lane string, b *batch) {
 			return
 		}
 		c := m.begun[lane]
+		if c == nil && e.large && b.taken > 0 {
+			b.closed, m.putOff = true, lane // so that what the batch has need not wait
+			return
+		}
 		if c == nil {
 			var err error
 			c, err = m.load(ctx, lane, e)

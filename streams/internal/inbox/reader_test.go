@@ -144,13 +144,7 @@ func TestAQuietNamespaceOvertakesAFloodThatCameBeforeIt(t *testing.T) {
 			r := newRig(t, layout.Layout{MaxStore: 100 << 20}) // the flood is past the reader's memory
 			flooded := flood(r)
 			r.post(numbered("shop", 0, 1))
-			last := r.Info(layout.Inbox).State.LastSeq
-			// Moving begins once all is read, as it would behind a slower write.
-			r.beforeMapping = func(ctx context.Context, _ intake.Message) {
-				for ctx.Err() == nil && must(r.inbox.stream.Consumer(ctx, layout.InboxConsumer)).AckFloor.Stream < last {
-					time.Sleep(time.Millisecond)
-				}
-			}
+			r.readAllFirst()
 			r.read()
 			r.awaitUnread(0)
 			r.checkNumbered("crm", flooded)
@@ -159,6 +153,24 @@ func TestAQuietNamespaceOvertakesAFloodThatCameBeforeIt(t *testing.T) {
 				t.Errorf("the quiet event is in place %d", place)
 			}
 		})
+	}
+}
+
+func TestAFloodOfSmallEventsDoesNotStarveALargeOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, layout.Layout{})
+	r.produce("crm", 0, 3000, 0)
+	r.produce("shop", 0, 1, 0)
+	large := numbered("shop", 1, 1)
+	large[0].Payload = fmt.Appendf(nil, "%q", strings.Repeat("x", jet.MaxInline))
+	r.post(large)
+	r.readAllFirst()
+	r.read()
+	r.awaitUnread(0)
+	r.checkNumbered("shop", 2)
+	place := slices.IndexFunc(r.events(), func(e pipeline.QueueEnvelope) bool { return e.ID == large[0].ID })
+	if place > 2*turnEvents+1 {
+		t.Errorf("the large event is in place %d", place)
 	}
 }
 
@@ -216,7 +228,7 @@ func TestAnUnreadablePacksInputWaitsInOrderAndBlocksNobody(t *testing.T) {
 	r.post(numbered("shop", 3, 1))
 	stop := r.read()
 	r.awaitUnread(2)
-	storetest.Eventually(t, "it shows", func() bool { return r.troubled("crm: message 1: " + pipeline.ErrPackUnreadable.Error()) })
+	storetest.Eventually(t, "it shows", func() bool { return r.troubled("crm: message 1: the installed pack") })
 	stop()
 
 	r.read()
@@ -266,7 +278,5 @@ func TestAFullEventsStreamShowsAndLosesNothing(t *testing.T) {
 	must(r.Client.JetStream().UpdateStream(t.Context(), config))
 	r.awaitUnread(0)
 	r.checkNumbered("crm", 10)
-	if troubles := r.Loops.Troubles(); len(troubles) > 0 {
-		t.Errorf("still %v", troubles)
-	}
+	storetest.Eventually(t, "the trouble is over", func() bool { return len(r.Loops.Troubles()) == 0 })
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/loop"
@@ -66,6 +67,21 @@ func (r *rig) background(run func(context.Context)) (stop func()) {
 func (r *rig) read() (stop func()) {
 	held, _ := storetest.Lease(r.t, 0)
 	return r.background(func(ctx context.Context) { r.inbox.Read(ctx, held, r, r) })
+}
+
+// readAllFirst holds the first producer's message back until the reader has read
+// all that the inbox has now, as a slow write would.
+func (r *rig) readAllFirst() {
+	last := r.Info(layout.Inbox).State.LastSeq
+	r.beforeMapping = func(ctx context.Context, _ intake.Message) {
+		for ctx.Err() == nil {
+			consumer, err := r.inbox.stream.Consumer(ctx, layout.InboxConsumer)
+			if err == nil && consumer.AckFloor.Stream >= last {
+				return
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 func (r *rig) Intake(namespace string) (*intake.Intake, error) {

@@ -250,7 +250,7 @@ func BenchmarkTakeover(b *testing.B) {
 	pages := int(r.room / p.size())
 	for range pages {
 		must(random.Read(p.fingerprints))
-		must(r.Client.Stream(layout.Repeats).Publish(b.Context(), &nats.Msg{Subject: layout.RepeatsPrefix + "crm", Data: p.encode()}))
+		must(r.Client.JetStream().Publish(b.Context(), layout.RepeatsPrefix+"crm", p.encode()))
 	}
 	for b.Loop() {
 		r.reopen()
