@@ -99,7 +99,8 @@ func (r *rig) readDoctor(ctx context.Context) (reading, error) {
 	if out == "" {
 		return reading{}, fmt.Errorf("doctor printed nothing: %w", err)
 	}
-	return reading{green: err == nil, blamesStuck: strings.Contains(out, namespace+"/"+stuckFlow), findings: out}, nil
+	blames := strings.Contains(out, namespace+"."+stuckFlow+" is stuck")
+	return reading{green: err == nil, blamesStuck: blames, findings: out}, nil
 }
 
 func metricOf(p *fleet.Process) gauge {
@@ -131,8 +132,8 @@ func judgeStalls(readings []reading, histories map[string]history) (breaches []b
 	for _, r := range readings {
 		for flow, histories := range byFlow {
 			if r.green && stoodStill(histories, r.asked.Add(-saysSoWithin), r.answered) {
-				detail := fmt.Sprintf("%s was green at %s, when %s had made no progress for %v: %s",
-					r.source, r.asked.Format(clockTime), flow, saysSoWithin, r.findings)
+				detail := fmt.Sprintf("%s was green at %s, when %s had made no progress for %v",
+					r.source, r.asked.Format(clockTime), flow, saysSoWithin)
 				breaches = append(breaches, breach{promise: greenMeansMoving, detail: detail})
 			}
 		}

@@ -152,6 +152,11 @@ func (t *trial) judge(ctx context.Context) (verdict, error) {
 	for _, p := range t.rig.replicas[dispatch] {
 		sources = append(sources, p.Name)
 	}
+	mending, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	var mender errgroup.Group
+	mender.Go(func() error { return t.edits.Mend(mending) })
+
 	// Now that all else moves, the stuck flow alone can be the cause.
 	moving := time.Now()
 	unnamed := settle(ctx, saysSoWithin, func() []breach {
@@ -162,9 +167,7 @@ func (t *trial) judge(ctx context.Context) (verdict, error) {
 
 	story := t.saboteur.story()
 	v := t.rig.drain(ctx, story)
-	mending, cancel := context.WithTimeout(ctx, drainTimeout)
-	defer cancel()
-	mendErr := t.edits.Mend(mending)
+	mendErr := mender.Wait()
 	edited := t.edits.Judge(story)
 	v.events += edited.Events
 	for _, b := range edited.Breaches {
