@@ -2,7 +2,9 @@ PREFIX  ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 # Narrow `make bench` with a pattern, as in BENCH=Webhooks/25KB.
 BENCH   ?= .
-SEEDS   ?= 20
+# `make chaos` runs SEEDS seeds, PARALLEL at a time.
+SEEDS    ?= 20
+PARALLEL ?= 1
 
 PROGRAMS := sluice ingest dispatch flowrunner
 LINTER   := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
@@ -47,7 +49,7 @@ soak:
 	go test ./internal/rig/bench -run '^$$' -bench Soak -benchtime 1x -timeout 1h -soak 10m
 
 chaos:
-	go run ./internal/rig/chaos -seeds $(SEEDS)
+	go run ./internal/rig/chaos -seeds $(SEEDS) -parallel $(PARALLEL)
 
 clean:
 	rm -rf bin dist

@@ -12,8 +12,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/internal/rig/fleet"
+	"github.com/sluice/sluice/streams"
 )
 
 const (
@@ -103,8 +105,21 @@ func roles(b *testing.B, pack string, nodes, dispatchers int) (*fleet.Fleet, *fl
 	must(f.Start(ctx, fleet.Command{Program: "flowrunner", Env: secrets}))
 	started := must(f.StartReplicas(ctx, dispatchers, fleet.Command{Program: "dispatch", Env: secrets}))
 	ingest := must(f.Start(ctx, fleet.Command{Program: "ingest", Env: secrets}))
-	time.Sleep(2 * time.Second) // for the replicas to share out the work
+	await(b, dispatchers, func() (sharing int) {
+		for _, held := range status(b, f).Get("replicas.#.partitions.#").Array() {
+			if held.Int() == int64(streams.DefaultPartitions/dispatchers) {
+				sharing++
+			}
+		}
+		return sharing
+	})
 	return f, ingest, started
+}
+
+// status is what `sluice status` says, or nothing while no dispatcher answers.
+func status(b *testing.B, f *fleet.Fleet, args ...string) gjson.Result {
+	out, _ := f.Run(b.Context(), fleet.Command{Program: "sluice", Args: append([]string{"status", "--json"}, args...)})
+	return gjson.Parse(out)
 }
 
 func connect(b *testing.B, p *fleet.Process) *nats.Conn {

@@ -72,7 +72,10 @@ func BenchmarkBacklog(b *testing.B) {
 			if refused > 0 {
 				b.Fatalf("%d events were refused", refused)
 			}
-			time.Sleep(2 * time.Second) // for the last of them to be claimed
+			observer := newFleet(b)
+			await(b, events, func() int {
+				return int(status(b, observer, "--data", p.Data).Get("namespaces.0.backlog").Int())
+			})
 			figures := map[string]float64{"waiting-MB": peakMB(p), "restart-waiting-s": restart(b, p)}
 			began := time.Now()
 			control("resume")

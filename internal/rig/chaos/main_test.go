@@ -24,7 +24,13 @@ func TestMain(m *testing.M) {
 	leak.Check(m)
 }
 
-var build = sync.OnceValues(func() (string, error) { return fleet.Build(context.Background()) })
+// Every test waits for both builds, so that none is timed beside a compiler.
+var build = sync.OnceValues(func() (string, error) {
+	if err := fleet.BuildVolatileNATS(context.Background()); err != nil {
+		return "", err
+	}
+	return fleet.Build(context.Background())
+})
 
 // newFleet returns a fleet that shows its logs if the test fails, and a
 // context that ends where the test would hang.

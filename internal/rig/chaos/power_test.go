@@ -1,24 +1,17 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/sluice/sluice/internal/rig/fleet"
 )
 
-var buildVolatile = sync.OnceValue(func() error { return fleet.BuildVolatileNATS(context.Background()) })
-
 // lostToAPowerCut sends events that nobody takes, cuts the power of their only
 // server, and counts the acknowledged ones that then never arrive.
 func lostToAPowerCut(t *testing.T, durability fleet.Durability) (lost int) {
 	t.Helper()
-	if !testing.Short() {
-		must(t, buildVolatile())
-	}
 	size := map[role]int{natsServer: 1, ingest: 1, flowrunner: 1}
 	ctx, r := startRig(t, taking(0), setup{size: size, volatile: true, durability: durability})
 	server, reader := r.replicas[natsServer][0], r.replicas[ingest][0]
