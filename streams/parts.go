@@ -50,6 +50,7 @@ type (
 	Unfinished = partition.Unfinished
 	Unclaimed  = events.Unclaimed
 	Pauses     = state.Pauses
+	Tasks      = state.Tasks
 )
 
 // Inbox is where accepted input lands.
@@ -60,13 +61,16 @@ type Unread = inbox.Unread
 
 // The history.
 type (
-	History      = history.History
-	StoredEvent  = history.StoredEvent
-	Search       = history.Search
-	Stretch      = history.Stretch
-	NoteSearch   = history.NoteSearch
-	Resubmission = history.Resubmission
-	Arrivals     = history.Arrivals
+	History       = history.History
+	StoredEvent   = history.StoredEvent
+	Search        = history.Search
+	Range         = history.Range
+	NoteSearch    = history.NoteSearch
+	Resubmission  = history.Resubmission
+	Planned       = history.Planned
+	Kind          = history.Kind
+	Unrouted      = history.Unrouted
+	UnroutedCount = history.UnroutedCount
 )
 
 // Dead letters.

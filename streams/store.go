@@ -72,6 +72,9 @@ func (s *Store) Packs() Packs { return Packs{s.packs, s.client.Stream("KV_" + la
 // Pauses returns what operators have paused.
 func (s *Store) Pauses() Pauses { return s.state.Pauses() }
 
+// Tasks returns where background tasks keep their records.
+func (s *Store) Tasks() Tasks { return s.state.Tasks() }
+
 // Gate returns this process's knowledge of who has room. Ingest and dispatch
 // both need it to run.
 func (s *Store) Gate() *Gate { return s.gate }

@@ -19,12 +19,14 @@ import (
 	"github.com/sluice/sluice/internal/ops/replay"
 	"github.com/sluice/sluice/internal/ops/status"
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/task"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/pipeline/worker"
 	"github.com/sluice/sluice/streams"
 )
 
-// indexEvery keeps the index of dead letters so fresh that no request waits long for it.
+// indexEvery keeps what a dispatcher knows of dead letters and unrouted events so
+// fresh that no request waits long for it.
 const indexEvery = 2 * time.Second
 
 // newResponder returns one that tells how this process is doing. lanes is nil
@@ -51,31 +53,32 @@ func (a *App) startResponder(responder *peer.Responder) error {
 type operations struct {
 	held    *peer.Held
 	letters *streams.Letters
+	tasks   *task.Runner
 }
 
 // startOperations answers operators, and keeps the Worker to the pauses.
 func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operations, error) {
-	ops := operations{held: &peer.Held{}, letters: a.store.DLQ().Index()}
+	board := task.NewBoard(a.store.Tasks(), a.store.Layout().Partitions)
+	jobs := job.NewService(board, a.cfg.Log)
+	ops := operations{
+		held: &peer.Held{}, letters: a.store.DLQ().Index(),
+		tasks: task.NewRunner(board, map[string]task.Kind{job.TaskKind: jobs.Kind()}, a.store.Loops(), a.cfg.Log),
+	}
 	table, responder := &api.Table{}, a.newResponder(work.Lanes)
 	peers := peer.NewGatherer(a.store.Conn(), a.name, a.store)
 
-	jobs := job.NewService(peers, a.cfg.Log)
-	dead := &letters.Service{Store: a.store, Letters: ops.letters}
+	dead, unrouted := &letters.Service{Store: a.store, Index: ops.letters}, a.store.History().Unrouted()
 	pauses := &pause.Follower{Read: a.store.Pauses().List, Apply: work.SetPauses}
-	jobs.Register(table, responder)
-	overview := &status.Service{Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Jobs: jobs.Running}
+	overview := &status.Service{
+		Store: a.store, Peers: peers, Packs: a.packs, Letters: ops.letters, Unrouted: unrouted, Jobs: jobs.Running,
+	}
 	for _, service := range []interface{ Register(*api.Table) }{
 		overview,
 		&history.Service{Store: a.store, Peers: peers, Letters: dead},
 		dead,
-		&replay.Service{
-			Store: a.store, Letters: ops.letters, Select: dead.Select, Jobs: jobs,
-			Packs: a.packs, Pack: a.installedPack, Routed: func(e *pipeline.QueueEnvelope, _ string) bool {
-				_, err := pipeline.FlowsFor(a.packs, e)
-				return e.Fault == "" && err == nil
-			},
-		},
-		&erase.Service{Store: a.store, Peers: peers, Letters: dead, Jobs: jobs},
+		&replay.Service{Store: a.store, Letters: dead, Jobs: jobs, Packs: a.packs, Pack: a.installedPack},
+		&erase.Service{Store: a.store, Peers: peers, Letters: ops.letters, Jobs: jobs},
+		jobs,
 		&pause.Service{Store: a.store, Peers: peers, Pack: a.installedPack},
 	} {
 		service.Register(table)
@@ -94,12 +97,14 @@ func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operati
 	if err := a.startResponder(responder); err != nil {
 		return ops, err
 	}
-	a.onClose(jobs.Close)
 	a.background(func(ctx context.Context) {
 		a.store.Loops().Every(ctx, refreshEvery, "read the pauses", pauses.Refresh)
 	})
 	a.background(func(ctx context.Context) {
 		a.store.Loops().Every(ctx, indexEvery, "index the dead letters", ops.letters.Refresh)
+	})
+	a.background(func(ctx context.Context) {
+		a.store.Loops().Every(ctx, indexEvery, "count the unrouted events", unrouted.Refresh)
 	})
 	a.background(func(ctx context.Context) {
 		a.store.Loops().Every(ctx, status.WatchEvery, "see whether the inbox and the partitions move", overview.WatchQueues)

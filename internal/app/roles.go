@@ -60,12 +60,14 @@ func (a *App) startDispatch(ctx context.Context) error {
 		}
 		defer partition.Close()
 		defer ops.held.Add(partition)()
+		// These end with the partition's work.
+		var beside sync.WaitGroup
+		defer beside.Wait()
+		besideCtx, stop := context.WithCancel(ctx)
+		defer stop()
+		beside.Go(func() { ops.tasks.Run(besideCtx, lease.Unit, lease) })
 		if lease.Unit == 0 {
-			var sweeping sync.WaitGroup
-			defer sweeping.Wait()
-			ctx, stop := context.WithCancel(ctx)
-			defer stop()
-			sweeping.Go(func() { a.store.RunJanitor(ctx, janitor) })
+			beside.Go(func() { a.store.RunJanitor(besideCtx, janitor) })
 		}
 		return work.Work(ctx, partition, lease.Yield())
 	})

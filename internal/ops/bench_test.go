@@ -72,7 +72,7 @@ func BenchmarkLargeStore(b *testing.B) {
 	b.Run("replay", func(b *testing.B) {
 		if !mended.Swap(true) {
 			began, before := time.Now(), cpuTime(b)
-			job := ok(api.OpReplayLetters.Call(b.Context(), r.client, api.ReplayLettersRequest{DiscardRequest: allOfCRM}))
+			job := ok(api.OpReplayLetters.Call(b.Context(), r.client, api.ReplayLettersRequest{LetterChoice: allOfCRM}))
 			for answered = time.Since(began); !job.Done; job = ok(api.OpJob.Call(b.Context(), r.client, api.JobRequest{Job: job.ID})) {
 				time.Sleep(100 * time.Millisecond)
 			}

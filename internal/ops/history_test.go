@@ -94,7 +94,7 @@ func TestUnroutedEventsAreReplayedOnceTheyHaveARouteAndOnlyOnce(t *testing.T) {
 	r := newRig(t)
 	r.sender.Send(t, `[{"type":"deal.won","id":"9"},{"type":"contact.viewed","id":"1"},{"type":"note.added","id":"3"}]`)
 	r.sender.Send(t, changed(2))
-	request := api.ReplayRequest{Scope: api.Scope{Namespace: "crm"}, Unrouted: true, DryRun: true}
+	request := api.ReplayRequest{Scope: api.Scope{Namespace: "crm"}, Unrouted: true, Action: api.Action{DryRun: true}}
 	counts := func() [2]int {
 		job := r.finish(api.OpReplay.Call(t.Context(), r.client, request))
 		return [2]int{job.Replayed, job.Skipped}
@@ -176,7 +176,7 @@ func TestErasureLeavesNothingInAnyStreamAndSparesTheNeighbours(t *testing.T) {
 			r.sender.Send(t, marked("done"))
 			r.destination.Await(t, 1)
 			r.kill(3, "["+marked("dead")+","+changed(1)+"]", marked(strings.Repeat("large", 300_000)))
-			discard := allOfCRM
+			discard := api.DiscardRequest{LetterChoice: allOfCRM}
 			discard.SourceID = "1"
 			r.finish(api.OpDiscard.Call(t.Context(), r.client, discard))
 			r.status.Store(http.StatusServiceUnavailable)

@@ -10,13 +10,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/testenv"
 )
 
-func TestFieldCase27_LettersCanBeBrowsedAndReplayedWithTheNATSCLI(t *testing.T) {
+func TestLettersCanBeBrowsedAndReplayedWithTheNATSCLI(t *testing.T) {
 	const letters = 10_000
 	r := newRig(t)
 	if info := r.natsCLI("micro", "info", "sluice"); !strings.Contains(info, "sluice.ctl.dlq.replay") {
@@ -97,7 +99,7 @@ func TestLettersThatOthersDeleteOrWriteAreNoticed(t *testing.T) {
 	equal(t, "letters", r.letters(api.LetterFilter{}).Total, 3)
 	job := r.replayLetters(api.ReplayLettersRequest{})
 	equal(t, "replayed and skipped", [2]int{job.Replayed, job.Skipped}, [2]int{2, 1})
-	equal(t, "discarded", r.finish(api.OpDiscard.Call(t.Context(), r.client, allOfCRM)).Discarded, 1)
+	equal(t, "discarded", r.finish(api.OpDiscard.Call(t.Context(), r.client, api.DiscardRequest{LetterChoice: allOfCRM})).Discarded, 1)
 	equal(t, "letters left", r.stream("SLUICE_DLQ").CachedInfo().State.Msgs, 0)
 }
 
@@ -109,7 +111,7 @@ func TestASupersededLetterStaysUnlessForced(t *testing.T) {
 	r.sender.Send(t, changed(1))
 	r.destination.Await(t, 1)
 
-	dry := api.ReplayLettersRequest{DiscardRequest: api.DiscardRequest{DryRun: true}}
+	dry := api.ReplayLettersRequest{Action: api.Action{DryRun: true}}
 	for _, request := range []api.ReplayLettersRequest{dry, {}} {
 		job := r.replayLetters(request)
 		equal(t, "replayed and superseded", [2]int{job.Replayed, job.Superseded}, [2]int{1, 1})
@@ -119,7 +121,7 @@ func TestASupersededLetterStaysUnlessForced(t *testing.T) {
 	if len(history.Letters) != 1 || len(history.SyncStates) != 1 || !strings.Contains(history.SyncStates[0].LastError, "422") {
 		t.Errorf("the history is %+v", history)
 	}
-	equal(t, "forced", r.replayLetters(api.ReplayLettersRequest{Force: true}).Replayed, 1)
+	equal(t, "forced", r.replayLetters(api.ReplayLettersRequest{ReplayOptions: api.ReplayOptions{Force: true}}).Replayed, 1)
 	r.awaitOutcomes(contact("1"), "replayed done done")
 }
 
@@ -140,14 +142,16 @@ reads: {contact: {credential: api, http: {method: POST, path: /, json: {ids: "{!
 	r.awaitOutcomes(contact("1"), "replayed done done")
 }
 
-func TestALetterOlderThanTheHistoryCountsAsSuperseded(t *testing.T) {
+func TestALetterOlderThanTheHistoryIsHeldBackWithoutAClaim(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(o *testenv.Options) { o.Retain = time.Second })
 	r.kill(1, changed(1))
 	r.sender.Send(t, changed(1))
 	r.destination.Await(t, 1)
 	r.await("the history is trimmed", func(status *api.Status) bool { return status.Store.Events == 0 })
-	equal(t, "superseded", r.replayLetters(api.ReplayLettersRequest{}).Superseded, 1)
+	equal(t, "counts", countsOf(r.replayLetters(api.ReplayLettersRequest{})), counts{uncertain: 1})
+	discard := api.DiscardRequest{LetterChoice: allOfCRM, Superseded: true}
+	equal(t, "discarded as superseded", r.finish(api.OpDiscard.Call(t.Context(), r.client, discard)).Discarded, 0)
 }
 
 func TestAReplayThatDiesAgainIsNotSupersededByItself(t *testing.T) {
@@ -169,24 +173,40 @@ func TestAReplayThatIsCutShortLosesAndDoublesNothing(t *testing.T) {
 	r.sendMany(letters)
 	r.kill(letters)
 
-	// With no notes stream, it fails between storing its events and removing their letters.
-	notes := r.stream("SLUICE_NOTES").CachedInfo().Config
-	if err := r.js.DeleteStream(t.Context(), notes.Name); err != nil {
-		t.Fatal(err)
+	// With nowhere to write notes, it fails between storing its events and removing their letters.
+	restore := r.reconfigure("SLUICE_NOTES", func(c *jetstream.StreamConfig) { c.Subjects = []string{"sluice.index.*"} })
+	replay := func() *api.Job {
+		return ok(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: allOfCRM}))
 	}
-	if job := ok(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{DiscardRequest: allOfCRM})); job.Error == "" {
-		t.Fatalf("the job is %+v", job)
+	first := replay()
+	if first.Done || first.LastError == "" {
+		t.Fatalf("the job is %+v", first)
 	}
 	r.destination.Await(t, letters)
-	ok(r.js.CreateStream(t.Context(), notes))
+	ok(api.OpJob.Call(t.Context(), r.client, api.JobRequest{Job: first.ID, Cancel: true}))
+	restore()
 	r.Restart(t)
 	r.connect()
+	r.forgetRepeats()
 
+	equal(t, "replayed by the first job", r.job(first.ID).Replayed, letters)
+	equal(t, "the second job", countsOf(r.finish(replay(), nil)), counts{skipped: letters})
+	equal(t, "events", r.stream("SLUICE_EVENTS").CachedInfo().State.Msgs, 2*letters)
+	r.awaitLetters(0)
+}
+
+func TestReplaysThatRunAtOnceSendAndCountEachLetterOnce(t *testing.T) {
+	t.Parallel()
+	const letters = 200
+	r := newRig(t)
+	r.status.Store(http.StatusUnprocessableEntity)
+	r.sendMany(letters)
+	r.kill(letters)
 	var replays sync.WaitGroup
 	var jobs [3]*api.Job
 	for i := range jobs {
 		replays.Go(func() {
-			jobs[i] = ok(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{DiscardRequest: allOfCRM}))
+			jobs[i] = ok(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: allOfCRM}))
 		})
 	}
 	replays.Wait()
@@ -207,7 +227,7 @@ func TestASlowReplayGoesOnWithoutItsCallerUntilItIsCancelled(t *testing.T) {
 	r.sendMany(letters)
 	r.kill(letters)
 	caller := r.Connect(t)
-	job := ok(api.OpReplayLetters.Call(t.Context(), control.NewClient(caller), api.ReplayLettersRequest{DiscardRequest: allOfCRM, Pace: api.Pace{Rate: 4}}))
+	job := ok(api.OpReplayLetters.Call(t.Context(), control.NewClient(caller), api.ReplayLettersRequest{LetterChoice: allOfCRM, ReplayOptions: api.ReplayOptions{Rate: 4}}))
 	caller.Close()
 	if job.Done || job.Total != letters {
 		t.Fatalf("the job is %+v", job)
@@ -228,7 +248,7 @@ func TestDiscardingShowsInTheHistoryOfEachCoalescedEvent(t *testing.T) {
 	r.kill(2, `[{"type":"contact.merged","id":"1"},{"type":"contact.merged","id":"1"}]`, changed(2))
 	history := r.awaitOutcomes(contact("1"), "dead dead")
 	equal(t, "covered by", history.Events[0].Runs[0].CoveredBy, history.Events[1].Sequence)
-	request := allOfCRM
+	request := api.DiscardRequest{LetterChoice: allOfCRM}
 	request.SourceID = "1"
 	equal(t, "discarded", r.finish(api.OpDiscard.Call(t.Context(), r.client, request)).Discarded, 1)
 	r.awaitOutcomes(contact("1"), "discarded discarded")
@@ -256,7 +276,7 @@ func TestAProducersMessageIsMappedAgainOnceItHasAPack(t *testing.T) {
 	r.await("the pack is in force", func(status *api.Status) bool {
 		return len(status.Namespaces[len(status.Namespaces)-1].Flows) == 1 && status.Namespaces[len(status.Namespaces)-1].Namespace == "shop"
 	})
-	job := r.finish(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{DiscardRequest: api.DiscardRequest{All: true}}))
+	job := r.finish(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: api.LetterChoice{All: true}}))
 	equal(t, "replayed", job.Replayed, 2)
 	bodies := map[string]string{}
 	for _, d := range r.destination.Await(t, 2) {

@@ -41,7 +41,7 @@ var badRequests = []struct{ operation, request, want string }{
 	{"pause", `{"namespace":"crm","flow":"snyc"}`, "no flow"},
 	{"resume", `{}`, "namespace is required"},
 	{"tail", `{"outcome":"fine"}`, "must be one of"},
-	{"job", `{"job":"none"}`, "no dispatcher knows"},
+	{"job", `{"job":"none"}`, "there is no job"},
 	{"status", `{"verbose":true}`, "unknown field"},
 }
 

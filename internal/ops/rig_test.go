@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -173,7 +174,7 @@ func (r *rig) finish(job *api.Job, err error) *api.Job {
 	return job
 }
 
-var allOfCRM = api.DiscardRequest{LetterFilter: api.LetterFilter{Scope: api.Scope{Namespace: "crm"}}}
+var allOfCRM = api.LetterChoice{LetterFilter: api.LetterFilter{Scope: api.Scope{Namespace: "crm"}}}
 
 func (r *rig) replayLetters(request api.ReplayLettersRequest) *api.Job {
 	r.t.Helper()
@@ -182,6 +183,32 @@ func (r *rig) replayLetters(request api.ReplayLettersRequest) *api.Job {
 }
 
 func (r *rig) stream(name string) jetstream.Stream { return ok(r.js.Stream(r.t.Context(), name)) }
+
+// reconfigure changes a stream's settings, and returns what changes them back.
+func (r *rig) reconfigure(name string, edit func(*jetstream.StreamConfig)) (restore func()) {
+	before := r.stream(name).CachedInfo().Config
+	after := before
+	edit(&after)
+	ok(r.js.UpdateStream(r.t.Context(), after))
+	return func() { ok(r.js.UpdateStream(r.t.Context(), before)) }
+}
+
+// forgetRepeats has the events' duplicate window pass, and leaves it as short as can be.
+func (r *rig) forgetRepeats() {
+	const window = 100 * time.Millisecond
+	r.reconfigure("SLUICE_EVENTS", func(c *jetstream.StreamConfig) { c.Duplicates = window })
+	time.Sleep(2 * window)
+}
+
+func (r *rig) job(id string) *api.Job {
+	return ok(api.OpJob.Call(r.t.Context(), r.client, api.JobRequest{Job: id}))
+}
+
+type counts struct{ replayed, superseded, uncertain, skipped int }
+
+func countsOf(job *api.Job) counts {
+	return counts{job.Replayed, job.Superseded, job.Uncertain, job.Skipped}
+}
 
 func (r *rig) natsCLI(args ...string) string {
 	r.t.Helper()

@@ -31,7 +31,8 @@ func (m Moment) MarshalText() ([]byte, error) { return m.time.MarshalText() }
 
 // UnmarshalText implements [encoding.TextUnmarshaler].
 func (m *Moment) UnmarshalText(text []byte) error {
-	if m.time.UnmarshalText(text) == nil && m.time.Year() >= 1970 && m.time.Year() < 2200 {
+	if at, err := time.Parse(time.RFC3339, string(text)); err == nil && at.Year() >= 1970 && at.Year() < 2200 {
+		m.time = at
 		return nil
 	}
 	age, err := time.ParseDuration(string(text))
@@ -82,6 +83,12 @@ func (s Scope) Holds(o pipeline.Object, eventKind string) bool {
 	return Selects(s.Namespace, o.Namespace) && Selects(s.Account, o.Account) && Selects(s.ObjectKind, o.Kind) &&
 		Selects(s.SourceID, o.SourceID) && (s.EventKind == "" || pack.Match(s.EventKind, eventKind))
 }
+
+// HoldsEvent is like Holds.
+func (s Scope) HoldsEvent(e *pipeline.QueueEnvelope) bool { return s.Holds(e.Object(), e.EventKind) }
+
+// Mention returns the most telling value that every selected event has, if any.
+func (s Scope) Mention() string { return cmp.Or(s.SourceID, s.Account, s.Namespace) }
 
 // Selects reports whether a filter's field lets a value through.
 func Selects[T comparable](filter, value T) bool { return cmp.Or(filter, value) == value }

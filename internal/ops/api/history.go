@@ -51,7 +51,8 @@ func (r ShowRequest) check() error {
 	return nil
 }
 
-// An ObjectRequest asks for an object's history.
+// An ObjectRequest asks for an object's history. If it names no account and no
+// such object is known, the accounts are searched.
 type ObjectRequest struct{ pipeline.Object }
 
 func (r ObjectRequest) check() error {
@@ -127,4 +128,9 @@ type History struct {
 	// dead letters.
 	SyncStates []pipeline.SyncState `json:"syncStates"`
 	Letters    []Letter             `json:"letters"`
+	// Accounts lists up to 100 that have an object of this kind and id, if the
+	// request named none and there are several. All else is then empty.
+	Accounts []string `json:"accounts,omitempty"`
+	// Unsearched says that the search for its account gave up before the oldest events.
+	Unsearched bool `json:"unsearched,omitempty"`
 }

@@ -1,8 +1,11 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/pipeline"
 )
@@ -31,28 +34,61 @@ var (
 	}
 )
 
-// A DiscardRequest removes dead letters. It must name a namespace, a cause or
-// sequences, or else say All.
-type DiscardRequest struct {
-	LetterFilter
-	All    bool `json:"all,omitempty"`
+// An Action is what the requests that are counted first have in common.
+type Action struct {
+	// DryRun counts, changes nothing, and returns [Bounds].
 	DryRun bool `json:"dryRun,omitempty"`
+	// AtMost has the job do nothing if it would take more than this many.
+	AtMost *int `json:"atMost,omitempty"`
 }
 
-func (r DiscardRequest) check() error {
-	if r.Namespace == "" && r.Cause == "" && r.Sequences == nil && !r.All {
-		return errors.New("say which dead letters: give a namespace, a cause (--cause), their sequences (--letter), or all (--all)")
+// Bounds keep a job to what a dry run has counted. Each member is a field of the
+// request, and goes there.
+type Bounds struct {
+	// Period has times where the request may have had ages.
+	Period
+	Through uint64 `json:"through,omitempty"`
+	AtMost  int    `json:"atMost"`
+}
+
+// A LetterChoice selects the dead letters that a job acts on. It must name a
+// namespace, a cause or sequences, or else say All.
+type LetterChoice struct {
+	LetterFilter
+	All bool `json:"all,omitempty"`
+}
+
+func (c LetterChoice) check() error {
+	if c.Namespace == "" && c.Cause == "" && c.Sequences == nil && !c.All {
+		return errors.New(
+			"say which dead letters: give a namespace, a cause (--cause), their sequences (--letter), or all (--all)")
 	}
-	return r.LetterFilter.check()
+	return c.LetterFilter.check()
 }
 
-// A ReplayLettersRequest runs dead letters again. It selects them as a
-// [DiscardRequest] does.
-type ReplayLettersRequest struct {
-	DiscardRequest
-	// Force replays superseded letters too.
+// A DiscardRequest removes dead letters.
+type DiscardRequest struct {
+	LetterChoice
+	// Superseded takes only those that are known to be.
+	Superseded bool `json:"superseded,omitempty"`
+	Action
+}
+
+// ReplayOptions are those of both kinds of replay.
+type ReplayOptions struct {
+	// Force also replays what is superseded, or may be.
 	Force bool `json:"force,omitempty"`
-	Pace
+	// Rate is the most events a second. Zero is 20,000.
+	Rate uint32 `json:"rate,omitempty"`
+}
+
+// A ReplayLettersRequest runs dead letters again.
+type ReplayLettersRequest struct {
+	LetterChoice
+	// To sends them to this flow, as if theirs had been renamed.
+	To string `json:"to,omitempty"`
+	ReplayOptions
+	Action
 }
 
 // A ReplayRequest runs a namespace's retained events again.
@@ -60,10 +96,14 @@ type ReplayRequest struct {
 	Scope
 	// Period needs a Since, unless Unrouted is set.
 	Period
+	// Through leaves out the events after this one.
+	Through uint64 `json:"through,omitempty"`
 	// Unrouted takes only the events that ended unrouted and have a route now.
 	Unrouted bool `json:"unrouted,omitempty"`
-	DryRun   bool `json:"dryRun,omitempty"`
-	Pace
+	// Flows are the ones to run. They must be named if several would, unless Unrouted is set.
+	Flows Names `json:"flow,omitempty"`
+	ReplayOptions
+	Action
 }
 
 func (r ReplayRequest) check() error {
@@ -71,6 +111,17 @@ func (r ReplayRequest) check() error {
 		return errors.New("say which events: give since, or unrouted")
 	}
 	return cmp.Or(requireNamespace(r.Namespace), r.Period.check())
+}
+
+// Names are a list in JSON, or one name alone.
+type Names []string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (n *Names) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte(`"`)) {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(n))
 }
 
 // An EraseRequest names an object, or with no Kind and SourceID a whole account.
@@ -101,36 +152,40 @@ func (r JobRequest) check() error {
 }
 
 // A Job is a replay, a discard or an erasure. Its request is answered when it
-// ends or after three seconds, and it goes on without its caller.
+// ends or after three seconds, and it goes on without its caller, and
+// without the dispatcher that began it.
 type Job struct {
 	// A dry run counts what it would have done.
-	Replayed   int `json:"replayed"`
+	Replayed int `json:"replayed"`
+	// Superseded counts those that are held back because their flow has taken a
+	// later event, and Uncertain those of which the history cannot tell.
 	Superseded int `json:"superseded"`
+	Uncertain  int `json:"uncertain,omitempty"`
 	Discarded  int `json:"discarded,omitempty"`
-	// Skipped counts the letters that are not Sluice's own, and the events that
-	// still have no route.
-	Skipped int      `json:"skipped,omitempty"`
-	Erased  *Erasure `json:"erased,omitempty"`
+	// Skipped counts those that would reach no flow, or that another job has replayed.
+	Skipped int `json:"skipped,omitempty"`
+	// Flows counts the selected runs of each flow, held back or not.
+	Flows  map[string]int `json:"flows,omitempty"`
+	Erased *Erasure       `json:"erased,omitempty"`
+	// Bounds is set by a dry run.
+	Bounds *Bounds `json:"bounds,omitempty"`
 
 	ID        string `json:"job"`
 	Operation string `json:"operation"`
 	DryRun    bool   `json:"dryRun,omitempty"`
 	Done      bool   `json:"done"`
-	// Step says what it is doing, and Progress how much of that step's Total.
+	// Step says what it is doing, and Progress how much of that step's Total,
+	// which is 0 if that is not known.
 	Step     string `json:"step,omitempty"`
 	Progress int    `json:"progress"`
 	Total    int    `json:"total"`
 	// Error says why it ended early. It is safe to ask for the same again.
 	Error string `json:"error,omitempty"`
+	// LastError is a failure that it is still trying to get past.
+	LastError string `json:"lastError,omitempty"`
 }
 
 func (j *Job) failed() bool { return j.Error != "" }
-
-// A Pace bounds a replay.
-type Pace struct {
-	// Rate is the most events a second. Zero is 20,000.
-	Rate uint32 `json:"rate,omitempty"`
-}
 
 // An Erasure counts what was erased.
 type Erasure struct {

@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/pipeline"
@@ -20,6 +21,9 @@ var (
 	}
 )
 
+// maxSequences keeps a request small enough to be stored with its job.
+const maxSequences = 10_000
+
 // A LetterFilter selects dead letters. Its Period is that of their failure.
 type LetterFilter struct {
 	Scope
@@ -36,6 +40,9 @@ type LetterFilter struct {
 func (f LetterFilter) check() error {
 	if f.Sequences != nil && len(f.Sequences) == 0 {
 		return errors.New("sequences is an empty list")
+	}
+	if len(f.Sequences) > maxSequences {
+		return fmt.Errorf("sequences has %d entries: it may have %d", len(f.Sequences), maxSequences)
 	}
 	return cmp.Or(f.Scope.check(), f.Period.check(), checkChoice("reason", f.Reason,
 		pipeline.ReasonUnreadable, pipeline.ReasonRefused, pipeline.ReasonAttempts,

@@ -43,14 +43,15 @@ type Status struct {
 	// and MoreAccounts counts the rest.
 	Accounts     []Work `json:"accounts"`
 	MoreAccounts int    `json:"moreAccounts"`
-	// Refused counts webhooks by reason, and Unrouted events by kind.
-	Refused  []stats.Row[stats.WebhookKey]  `json:"refused"`
-	Unrouted []stats.Row[stats.UnroutedKey] `json:"unrouted"`
-	Quotas   []Quota                        `json:"quotas"`
-	Pauses   []pipeline.Pause               `json:"pauses"`
-	Replicas []Replica                      `json:"replicas"`
-	Jobs     []Job                          `json:"jobs"`
-	Store    Store                          `json:"store"`
+	// Refused counts webhooks by reason, and Unrouted by kind the events
+	// of the history that are unrouted now.
+	Refused  []stats.Row[stats.WebhookKey] `json:"refused"`
+	Unrouted []stats.Row[UnroutedKey]      `json:"unrouted"`
+	Quotas   []Quota                       `json:"quotas"`
+	Pauses   []pipeline.Pause              `json:"pauses"`
+	Replicas []Replica                     `json:"replicas"`
+	Jobs     []Job                         `json:"jobs"`
+	Store    Store                         `json:"store"`
 }
 
 // Store is what the streams hold.
@@ -87,6 +88,12 @@ func Backlog(ctx context.Context, asker Asker) (map[string]map[string]int, error
 		}
 	}
 	return backlog, nil
+}
+
+// An UnroutedKey is a kind of event that no rule or route took.
+type UnroutedKey struct {
+	Namespace string `json:"namespace"`
+	EventKind string `json:"eventKind"`
 }
 
 // A NamespaceStatus sums up a namespace's flows.

@@ -50,7 +50,7 @@ func TestFindingAndMendingADeadLetter(t *testing.T) {
 		}
 	}
 	a.run("", "object crm contact 42", 0, "dead", "422")
-	a.run("", "object crm contact 43", 1, "--account")
+	a.run("", "object crm contact 43", 1, "nothing is known")
 	a.run("", "event 1", 0, "19.10")
 	a.run("", "dlq show 1", 0, "19.10", "422")
 	a.run("", "dlq show 2", 1, "no dead letter 2")

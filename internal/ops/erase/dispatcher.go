@@ -3,11 +3,15 @@ package erase
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/peer"
 	"github.com/sluice/sluice/pipeline"
 )
+
+// discardWithin allows for a dispatcher that has a long backlog to claim first.
+const discardWithin = 2 * time.Minute
 
 var askDiscard = peer.Question[discardOrder, discardReport]{Name: "discard", Dispatchers: true, Within: discardWithin}
 
@@ -18,8 +22,8 @@ type Dispatcher struct {
 	Discard func(match func(namespace, account string, object pipeline.Digest) bool) int
 }
 
-// Register has responder answer for p.
-func (p *Dispatcher) Register(responder *peer.Responder) { askDiscard.Handle(responder, p.discard) }
+// Register has responder answer for d.
+func (d *Dispatcher) Register(responder *peer.Responder) { askDiscard.Handle(responder, d.discard) }
 
 type discardOrder struct {
 	Target     api.EraseRequest `json:"target"`
@@ -31,8 +35,8 @@ type discardReport struct {
 }
 
 // discard ends the unfinished work of what is being erased.
-func (p *Dispatcher) discard(ctx context.Context, order discardOrder) (discardReport, error) {
-	partitions := p.Held.Among(order.Partitions)
+func (d *Dispatcher) discard(ctx context.Context, order discardOrder) (discardReport, error) {
+	partitions := d.Held.Among(order.Partitions)
 	if len(partitions) == 0 {
 		return discardReport{}, nil
 	}
@@ -41,7 +45,7 @@ func (p *Dispatcher) discard(ctx context.Context, order discardOrder) (discardRe
 		err = errors.Join(err, partition.AwaitClaims(ctx))
 	}
 	target, key := order.Target, order.Target.Key()
-	r := discardReport{len(partitions), p.Discard(func(namespace, account string, object pipeline.Digest) bool {
+	r := discardReport{len(partitions), d.Discard(func(namespace, account string, object pipeline.Digest) bool {
 		return namespace == target.Namespace && account == target.Account && (target.Kind == "" || object == key)
 	})}
 	for _, partition := range partitions {

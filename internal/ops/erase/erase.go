@@ -5,11 +5,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
+	"math"
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/job"
-	"github.com/sluice/sluice/internal/ops/letters"
 	"github.com/sluice/sluice/internal/ops/peer"
 	"github.com/sluice/sluice/internal/outbound/accounts"
 	"github.com/sluice/sluice/pipeline"
@@ -20,139 +19,187 @@ import (
 type Service struct {
 	Store   *streams.Store
 	Peers   *peer.Gatherer
-	Letters *letters.Service
+	Letters *streams.Letters
 	Jobs    *job.Service
 }
 
-// Register adds s's operation to table.
-func (s *Service) Register(table *api.Table) { api.OpErase.Handle(table, s.erase) }
-
-// discardWithin allows for a dispatcher that has a long backlog to claim first.
-const discardWithin = 2 * time.Minute
-
-// An eraser removes an object or an account from one store after another. It
-// goes the way that data flows, so nothing slips back into one that is done.
-type eraser struct {
-	*Service
-	api.EraseRequest
-	job        *job.Job
-	partitions []int
-	// objects are those whose notes must go: a note names no account.
-	objects map[pipeline.Digest]struct{}
-}
-
-func (s *Service) erase(_ context.Context, r api.EraseRequest) (*api.Job, error) {
-	return s.Jobs.Start(api.OpErase.Name, r.DryRun, func(ctx context.Context, j *job.Job) error {
-		e := &eraser{Service: s, EraseRequest: r, job: j, objects: map[pipeline.Digest]struct{}{}}
-		if layout := s.Store.Layout(); r.Kind != "" {
-			e.partitions, e.objects[r.Key()] = layout.PartitionsOf(r.Key()), struct{}{}
-		} else {
-			for partition := range layout.Partitions {
-				e.partitions = append(e.partitions, partition)
-			}
-		}
-		j.Update(func(state *api.Job) { state.Erased = &api.Erasure{} })
-		steps := []struct {
-			name string
-			do   func(context.Context) error
-		}{
-			{"ending unfinished work", e.unfinished}, {"erasing events", e.events}, {"erasing dead letters", e.deadLetters},
-			{"erasing notes", e.notes}, {"erasing credentials", e.credentials},
-		}
-		for i, step := range steps {
-			j.Step(step.name, i, len(steps))
-			if err := step.do(ctx); err != nil {
-				return err
-			}
-		}
-		j.Update(func(state *api.Job) { state.Progress = state.Total })
-		return nil
+// Register defines s's job, and adds the operation that starts it to table.
+func (s *Service) Register(table *api.Table) {
+	start := job.Define(s.Jobs, api.OpErase, s.erase)
+	api.OpErase.Handle(table, func(ctx context.Context, r api.EraseRequest) (*api.Job, error) {
+		return start(ctx, r, r.DryRun)
 	})
 }
 
+// A cursor counts the steps that are finished. What a step has erased is not
+// found again, so one that is cut short simply begins anew.
+type cursor struct {
+	Steps int `json:"steps"`
+}
+
+// An eraser removes an object or an account from one store after another.
+type eraser struct {
+	store   *streams.Store
+	peers   *peer.Gatherer
+	letters *streams.Letters
+	target  api.EraseRequest
+	erased  *api.Erasure
+	// tick shows the counts now and then, and fails if the job must stop.
+	tick func() error
+}
+
+func (s *Service) erase(ctx context.Context, r api.EraseRequest, j *job.Run[cursor]) error {
+	if j.Report.Erased == nil || r.DryRun {
+		j.Report.Erased, j.Cursor = &api.Erasure{}, cursor{}
+	}
+	e := &eraser{store: s.Store, peers: s.Peers, letters: s.Letters, target: r, erased: j.Report.Erased}
+	// Access and work end first, so that nothing more is written. The notes go
+	// before the letters and events, through which alone they can be found.
+	steps := []struct {
+		name string
+		do   func(context.Context) error
+	}{
+		{"erasing credentials", e.credentials}, {"ending unfinished work", e.unfinished},
+		{"erasing notes", e.notes}, {"erasing dead letters", e.deadLetters}, {"erasing events", e.events},
+	}
+	for j.Cursor.Steps < len(steps) {
+		step := steps[j.Cursor.Steps]
+		e.tick = func() error { return j.Show(ctx, step.name, j.Cursor.Steps, len(steps)) }
+		if err := e.tick(); err != nil {
+			return err
+		}
+		if err := step.do(ctx); err != nil {
+			return err
+		}
+		j.Cursor.Steps++
+	}
+	return nil
+}
+
 func (e *eraser) covers(o pipeline.Object) bool {
-	return o == e.Object || e.Kind == "" && o.Namespace == e.Namespace && o.Account == e.Account
+	target := e.target.Object
+	return o == target || target.Kind == "" && o.Namespace == target.Namespace && o.Account == target.Account
 }
 
-func (e *eraser) count(edit func(*api.Erasure)) {
-	e.job.Update(func(state *api.Job) { edit(state.Erased) })
+func (e *eraser) partitions() []int {
+	layout := e.store.Layout()
+	if e.target.Kind != "" {
+		return layout.PartitionsOf(e.target.Key())
+	}
+	all := make([]int, layout.Partitions)
+	for i := range all {
+		all[i] = i
+	}
+	return all
 }
 
-func (e *eraser) unfinished(ctx context.Context) error {
-	if e.DryRun {
+func (e *eraser) credentials(ctx context.Context) error {
+	if e.target.Kind != "" {
 		return nil
 	}
-	if err := e.Store.Inbox().Empty(ctx, e.Namespace); err != nil {
-		return err
-	}
-	reports, err := askDiscard.Gather(ctx, e.Peers, discardOrder{e.EraseRequest, e.partitions})
-	covered := 0
-	for _, report := range reports.Answers {
-		covered += report.Partitions
-		e.count(func(n *api.Erasure) { n.Unfinished += report.Discarded })
-	}
-	if err == nil && covered != len(e.partitions) {
-		return errors.New("partitions are changing hands: try again in a few seconds")
+	store := accounts.New(e.store.AccountsBucket(), accounts.Key{})
+	all, err := store.List(ctx, e.target.Namespace)
+	for _, account := range all {
+		if account.Account != e.target.Account {
+			continue
+		}
+		if !e.target.DryRun {
+			if err := store.Remove(ctx, account.Holder); err != nil {
+				return err
+			}
+		}
+		e.erased.Credentials++
 	}
 	return err
 }
 
-func (e *eraser) events(ctx context.Context) error {
-	search := streams.Search{
-		Partitions: e.partitions, Mentions: cmp.Or(e.SourceID, e.Account),
-		Match: func(event *pipeline.QueueEnvelope) bool { return e.covers(event.Object()) },
-	}
-	return e.Store.History().EraseEvents(ctx, search, e.DryRun, func(event *streams.StoredEvent) {
-		e.objects[event.Key()] = struct{}{}
-		e.count(func(n *api.Erasure) { n.Events++ })
-	})
-}
-
-func (e *eraser) deadLetters(ctx context.Context) error {
-	var sequences []uint64
-	err := e.Letters.Select(ctx, api.LetterFilter{}, func(info streams.LetterInfo) error {
-		if e.covers(info.Object()) {
-			sequences, e.objects[info.Key] = append(sequences, info.Sequence), struct{}{}
-		}
+func (e *eraser) unfinished(ctx context.Context) error {
+	if e.target.DryRun {
 		return nil
-	})
-	for _, sequence := range sequences {
-		if !e.DryRun {
-			if err := e.Store.DLQ().Erase(ctx, sequence); err != nil {
-				return err
-			}
-		}
-		e.count(func(n *api.Erasure) { n.Letters++ })
+	}
+	if err := e.store.Inbox().Empty(ctx, e.target.Namespace); err != nil {
+		return err
+	}
+	partitions := e.partitions()
+	reports, err := askDiscard.Gather(ctx, e.peers, discardOrder{e.target, partitions})
+	covered := 0
+	for _, report := range reports.Answers {
+		covered += report.Partitions
+		e.erased.Unfinished += report.Discarded
+	}
+	if err == nil && covered != len(partitions) {
+		return errors.New("partitions are changing hands")
 	}
 	return err
 }
 
 func (e *eraser) notes(ctx context.Context) error {
-	search := streams.NoteSearch{Partitions: e.partitions, Mentions: []string{e.Namespace}}
-	erased, err := e.Store.History().EraseNotes(ctx, search, e.DryRun, func(note *pipeline.Note) bool {
-		_, covered := e.objects[note.Object]
-		return covered
-	}, func(state *pipeline.SyncState) bool { return e.covers(state.Object) })
-	e.count(func(n *api.Erasure) { n.Notes = erased })
+	objects, err := e.objects(ctx)
+	if err != nil {
+		return err
+	}
+	erased, err := e.store.History().EraseNotes(ctx, streams.NoteSearch{
+		Partitions: e.partitions(), Mentions: []string{e.target.Namespace},
+		Note:      func(note *pipeline.Note) bool { return objects[note.Object] },
+		SyncState: func(state *pipeline.SyncState) bool { return e.covers(state.Object) },
+	}, e.target.DryRun)
+	e.erased.Notes += erased
 	return err
 }
 
-func (e *eraser) credentials(ctx context.Context) error {
-	if e.Kind != "" {
-		return nil
+// objects returns those whose notes must go: a note names no account.
+func (e *eraser) objects(ctx context.Context) (map[pipeline.Digest]bool, error) {
+	if e.target.Kind != "" {
+		return map[pipeline.Digest]bool{e.target.Key(): true}, nil
 	}
-	store := accounts.New(e.Store.AccountsBucket(), accounts.Key{})
-	all, err := store.List(ctx, e.Namespace)
-	for _, account := range all {
-		if account.Account != e.Account {
-			continue
+	objects := map[pipeline.Digest]bool{}
+	if err := e.eachLetter(ctx, func(info streams.LetterInfo) error {
+		objects[info.Key] = true
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	return objects, e.store.History().EraseEvents(ctx, e.search(), true, func(event *streams.StoredEvent) error {
+		objects[event.Key()] = true
+		return nil
+	})
+}
+
+func (e *eraser) eachLetter(ctx context.Context, visit func(streams.LetterInfo) error) error {
+	return e.letters.Each(ctx, math.MaxUint64, func(info streams.LetterInfo) error {
+		if !e.covers(info.Object()) {
+			return nil
 		}
-		if !e.DryRun {
-			if err := store.Remove(ctx, account.Holder); err != nil {
+		return visit(info)
+	})
+}
+
+func (e *eraser) deadLetters(ctx context.Context) error {
+	return e.eachLetter(ctx, func(info streams.LetterInfo) error {
+		if !e.target.DryRun {
+			if err := e.store.DLQ().Erase(ctx, info.Sequence); err != nil {
 				return err
 			}
 		}
-		e.count(func(n *api.Erasure) { n.Credentials++ })
+		e.erased.Letters++
+		return e.tick()
+	})
+}
+
+func (e *eraser) search() streams.Search {
+	search := streams.Search{
+		Mentions: cmp.Or(e.target.SourceID, e.target.Account),
+		Match:    func(event *pipeline.QueueEnvelope) bool { return e.covers(event.Object()) },
 	}
-	return err
+	if e.target.Kind != "" {
+		search.Objects = []pipeline.Digest{e.target.Key()}
+	}
+	return search
+}
+
+func (e *eraser) events(ctx context.Context) error {
+	return e.store.History().EraseEvents(ctx, e.search(), e.target.DryRun, func(*streams.StoredEvent) error {
+		e.erased.Events++
+		return e.tick()
+	})
 }

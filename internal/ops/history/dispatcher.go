@@ -18,13 +18,13 @@ type Dispatcher struct {
 	Running func() []pipeline.ItemID
 }
 
-// Register has responder answer for p.
-func (p *Dispatcher) Register(responder *peer.Responder) { askInspect.Handle(responder, p.inspect) }
+// Register has responder answer for d.
+func (d *Dispatcher) Register(responder *peer.Responder) { askInspect.Handle(responder, d.inspect) }
 
-func (p *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (standings []streams.Standing, _ error) {
-	partitions := p.Held.Among(p.Store.Layout().PartitionsOf(objects...))
+func (d *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (standings []streams.Standing, _ error) {
+	partitions := d.Held.Among(d.Store.Layout().PartitionsOf(objects...))
 	running := map[runID]bool{}
-	for _, item := range p.Running() {
+	for _, item := range d.Running() {
 		running[runID{item.Sequence, item.Branch}] = true
 	}
 	for _, partition := range partitions {

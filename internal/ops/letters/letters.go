@@ -16,8 +16,8 @@ import (
 
 // A Service answers dlq.list and dlq.show.
 type Service struct {
-	Store   *streams.Store
-	Letters *streams.Letters
+	Store *streams.Store
+	Index *streams.Letters
 }
 
 // Register adds s's operations to table.
@@ -32,7 +32,7 @@ func (s *Service) Select(ctx context.Context, f api.LetterFilter, visit func(str
 	if len(sequences) > 0 {
 		through = min(through, slices.Max(sequences))
 	}
-	return s.Letters.Each(ctx, through, func(info streams.LetterInfo) error {
+	return s.Index.Each(ctx, through, func(info streams.LetterInfo) error {
 		class := info.Class.Value()
 		_, named := slices.BinarySearch(sequences, info.Sequence)
 		if (named || len(sequences) == 0) &&

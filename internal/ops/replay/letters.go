@@ -1,105 +1,121 @@
-// Package replay runs dead letters and retained events again, and discards dead letters.
 package replay
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"sync"
 
-	"github.com/sluice/sluice/internal/intake"
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/job"
-	"github.com/sluice/sluice/internal/pack"
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
 
-// A Service answers replay, dlq.replay and dlq.discard.
-type Service struct {
-	Store   *streams.Store
-	Letters *streams.Letters
-	Select  func(context.Context, api.LetterFilter, func(streams.LetterInfo) error) error
-	Jobs    *job.Service
-	Packs   interface {
-		intake.Intakes
-		Refresh(ctx context.Context) error
+func (s *Service) replayLetters(ctx context.Context, r api.ReplayLettersRequest, j *job.Run[cursor]) error {
+	from, err := s.selectLetters(ctx, r.LetterFilter, r.To)
+	if err != nil {
+		return err
 	}
-	// Pack returns the installed pack, or an error that says why there is none.
-	Pack   func(ctx context.Context, namespace string) (*pack.Pack, error)
-	Routed func(e *pipeline.QueueEnvelope, branch string) bool
-
-	busy busyLetters
-}
-
-// Register adds s's operations to table.
-func (s *Service) Register(table *api.Table) {
-	api.OpReplayLetters.Handle(table, s.replayLetters)
-	api.OpDiscard.Handle(table, s.discardLetters)
-	api.OpReplay.Handle(table, s.replay)
-}
-
-// busyLetters are those that this dispatcher's jobs are at work on, so that no
-// two count the same one. The zero value is ready.
-type busyLetters struct {
-	mu        sync.Mutex
-	sequences map[uint64]struct{}
-}
-
-// take returns the letters that were free, and a function that frees them again.
-func (b *busyLetters) take(infos []streams.LetterInfo) (taken []streams.LetterInfo, free func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.sequences) == 0 {
-		b.sequences = make(map[uint64]struct{}, len(infos))
+	p, err := s.plan(ctx, from, j.Report.ID, j.Show)
+	if err != nil {
+		return err
 	}
-	taken = slices.DeleteFunc(infos, func(info streams.LetterInfo) bool {
-		_, busy := b.sequences[info.Sequence]
-		b.sequences[info.Sequence] = struct{}{}
-		return busy
+	bounds := api.Bounds{Period: r.Period, Through: r.Through}
+	return s.carryOut(ctx, p, r.ReplayOptions, r.Action, bounds, j)
+}
+
+// deadLetters is the source of a replay of dead letters.
+type deadLetters struct {
+	queue *streams.DLQ
+	index *streams.Letters
+	packs Packs
+	// to is the flow that an operator has chosen for them, if any.
+	to string
+	// selected is in order.
+	selected []streams.LetterInfo
+}
+
+func (s *Service) selectLetters(ctx context.Context, f api.LetterFilter, to string) (*deadLetters, error) {
+	d := &deadLetters{queue: s.Store.DLQ(), index: s.Letters.Index, packs: s.Packs, to: to}
+	flows := map[string]int{}
+	err := s.Letters.Select(ctx, f, func(info streams.LetterInfo) error {
+		d.selected = append(d.selected, info)
+		flows[info.Class.Value().Flow]++
+		return checkSize(len(d.selected))
 	})
-	return taken, func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for _, info := range taken {
-			delete(b.sequences, info.Sequence)
-		}
+	if err == nil && to != "" && len(flows) > 1 {
+		err = pipeline.GiveUp(fmt.Errorf("the letters are of several flows: %s; say with --flow whose go to %s",
+			listFlows(flows), to))
 	}
+	return d, err
 }
 
-// letterJob runs work on the letters that r selects and no other job has.
-func (s *Service) letterJob(operation string, r api.DiscardRequest, work func(context.Context, *job.Job, []streams.LetterInfo) error) (*api.Job, error) {
-	return s.Jobs.Start(operation, r.DryRun, func(ctx context.Context, j *job.Job) error {
-		var infos []streams.LetterInfo
-		if err := s.Select(ctx, r.LetterFilter, func(info streams.LetterInfo) error { infos = append(infos, info); return nil }); err != nil {
+func (d *deadLetters) each(ctx context.Context, visit func(*entry) error) error {
+	for infos := d.selected; len(infos) > 0; {
+		loaded, err := d.queue.Load(ctx, infos)
+		if err != nil {
 			return err
 		}
-		if len(infos) == 0 && r.Namespace != "" {
-			// A mistyped namespace must not pass for one that has no letters.
-			if _, err := s.Pack(ctx, r.Namespace); err != nil {
+		for i, letter := range loaded {
+			if err := visit(d.entryOf(infos[i], letter)); err != nil {
 				return err
 			}
 		}
-		if selected := len(infos); !r.DryRun {
-			var free func()
-			infos, free = s.busy.take(infos)
-			defer free()
-			j.Update(func(state *api.Job) { state.Skipped = selected - len(infos) })
-		}
-		return work(ctx, j, infos)
-	})
+		infos = infos[len(loaded):]
+	}
+	return nil
 }
 
-func (s *Service) discardLetters(_ context.Context, r api.DiscardRequest) (*api.Job, error) {
-	return s.letterJob(api.OpDiscard.Name, r, func(ctx context.Context, j *job.Job, infos []streams.LetterInfo) error {
-		j.Step("discarding", 0, len(infos))
-		for batch := range slices.Chunk(infos, batchSize) {
-			if !r.DryRun {
-				if err := s.Letters.Close(ctx, batch, pipeline.Discarded); err != nil {
-					return err
-				}
-			}
-			j.Update(func(state *api.Job) { state.Discarded += len(batch); state.Progress += len(batch) })
+func (d *deadLetters) load(ctx context.Context, sequences []uint64) (entries []*entry, _ error) {
+	for infos := d.infos(sequences); len(infos) > 0; {
+		loaded, err := d.queue.Load(ctx, infos)
+		if err != nil {
+			return nil, err
 		}
-		return nil
-	})
+		for i, letter := range loaded {
+			entries = append(entries, d.entryOf(infos[i], letter))
+		}
+		infos = infos[len(loaded):]
+	}
+	return entries, nil
+}
+
+// entryOf gives no runs for a letter that is gone, or that Sluice did not write.
+func (d *deadLetters) entryOf(info streams.LetterInfo, letter *pipeline.DeadLetter) *entry {
+	e := &entry{sequence: info.Sequence, arrival: info.Arrival, size: int(info.Size), indivisible: true}
+	if letter == nil || info.Arrival == 0 {
+		return e
+	}
+	replayed := letter.Replay()
+	if d.to != "" {
+		replayed = letter.ReplayTo(d.to)
+	}
+	e.runs = runsOf(d.packs, info.Origin(), replayed)
+	for i := range e.runs {
+		e.runs[i].formerFlow = letter.Flow
+	}
+	return e
+}
+
+// admits takes all, since it may be these letters that have filled the share.
+func (*deadLetters) admits(run) bool { return true }
+
+func (d *deadLetters) close(ctx context.Context, entries []*entry) error {
+	sequences := make([]uint64, len(entries))
+	for i, e := range entries {
+		sequences[i] = e.sequence
+	}
+	return d.index.Close(ctx, d.infos(sequences), pipeline.Replayed)
+}
+
+func (d *deadLetters) infos(sequences []uint64) []streams.LetterInfo {
+	infos := make([]streams.LetterInfo, len(sequences))
+	for i, sequence := range sequences {
+		at, _ := slices.BinarySearchFunc(d.selected, sequence, func(info streams.LetterInfo, sequence uint64) int {
+			return cmp.Compare(info.Sequence, sequence)
+		})
+		infos[i] = d.selected[at]
+	}
+	return infos
 }

@@ -16,7 +16,7 @@ import (
 // Other stands for the namespaces, accounts and event kinds that came after a counter was full.
 const Other = "(other)"
 
-const maxKeys, maxUnroutedKeys = 20_000, 500
+const maxKeys = 20_000
 
 // A WebhookKey is a way in which requests were answered.
 type WebhookKey struct {
@@ -60,17 +60,6 @@ func (k TryKey) folded() TryKey {
 	return k
 }
 
-// An UnroutedKey is a kind of event that no rule or route took.
-type UnroutedKey struct {
-	Namespace string `json:"namespace"`
-	EventKind string `json:"eventKind"`
-}
-
-func (k UnroutedKey) owned() UnroutedKey {
-	return UnroutedKey{strings.Clone(k.Namespace), strings.Clone(k.EventKind)}
-}
-func (k UnroutedKey) folded() UnroutedKey { return UnroutedKey{k.Namespace, Other} }
-
 // A CallKey is a way in which outbound calls ended.
 type CallKey struct {
 	Namespace     string       `json:"namespace"`
@@ -91,9 +80,8 @@ type Snapshot struct {
 	// Repeats counts those of the accepted events that were dropped.
 	Repeats []Row[NamespaceKey] `json:"repeats"`
 	// Tries counts events, so a coalesced run counts for each of its own.
-	Tries    []Row[TryKey]      `json:"tries"`
-	Unrouted []Row[UnroutedKey] `json:"unrouted"`
-	Calls    []Row[CallKey]     `json:"calls"`
+	Tries []Row[TryKey]  `json:"tries"`
+	Calls []Row[CallKey] `json:"calls"`
 }
 
 // Append adds another process's rows to s.
@@ -102,7 +90,6 @@ func (s *Snapshot) Append(other Snapshot) {
 	s.Accepted = append(s.Accepted, other.Accepted...)
 	s.Repeats = append(s.Repeats, other.Repeats...)
 	s.Tries = append(s.Tries, other.Tries...)
-	s.Unrouted = append(s.Unrouted, other.Unrouted...)
 	s.Calls = append(s.Calls, other.Calls...)
 }
 
@@ -114,7 +101,6 @@ type Stats struct {
 	accepted *counter[NamespaceKey]
 	repeats  *counter[NamespaceKey]
 	tries    *counter[TryKey]
-	unrouted *counter[UnroutedKey]
 	calls    *counter[CallKey]
 }
 
@@ -125,7 +111,6 @@ func New() *Stats {
 		accepted: newCounter[NamespaceKey](maxKeys),
 		repeats:  newCounter[NamespaceKey](maxKeys),
 		tries:    newCounter[TryKey](maxKeys),
-		unrouted: newCounter[UnroutedKey](maxUnroutedKeys),
 		calls:    newCounter[CallKey](maxKeys),
 	}
 }
@@ -168,9 +153,6 @@ func (s *Stats) Try(r *pipeline.Report) {
 	s.tries.add(k, cmp.Or(len(r.Events), 1), r.Ended)
 	for i := range r.Events {
 		e := &r.Events[i]
-		if r.Outcome == pipeline.Unrouted {
-			s.unrouted.add(UnroutedKey{r.Namespace, e.EventKind}, 1, r.Ended)
-		}
 		if s.watched() {
 			s.offer(Entry{
 				At: r.Ended, Namespace: r.Namespace, Account: e.Account, Flow: r.Flow,
@@ -190,6 +172,6 @@ func (s *Stats) Call(o callout.Observation) {
 func (s *Stats) Snapshot(now time.Time) Snapshot {
 	return Snapshot{
 		s.webhooks.rows(now), s.accepted.rows(now), s.repeats.rows(now),
-		s.tries.rows(now), s.unrouted.rows(now), s.calls.rows(now),
+		s.tries.rows(now), s.calls.rows(now),
 	}
 }

@@ -39,16 +39,18 @@ func try(kind string, at time.Time) *pipeline.Report {
 	}
 }
 
-func TestKindsPastTheLimitAreFoldedAndStillCounted(t *testing.T) {
+func TestAccountsPastTheLimitAreFoldedAndStillCounted(t *testing.T) {
 	s, now := New(), time.Now()
-	for i := range 3 * maxUnroutedKeys {
-		s.Try(try(strconv.Itoa(i), now))
+	for i := range 3 * maxKeys {
+		report := try("contact.changed", now)
+		report.Flow, report.Events[0].Account = "sync", strconv.Itoa(i)
+		s.Try(report)
 	}
-	rows, total := s.Snapshot(now).Unrouted, uint64(0)
+	rows, total := s.Snapshot(now).Tries, uint64(0)
 	for _, row := range rows {
 		total += row.Total
 	}
-	if len(rows) != maxUnroutedKeys+1 || total != 3*maxUnroutedKeys {
+	if len(rows) != maxKeys+1 || total != 3*maxKeys {
 		t.Errorf("%d rows count %d events", len(rows), total)
 	}
 }

@@ -25,10 +25,11 @@ type Packs interface{ Packs() []*pack.Pack }
 
 // A Service answers status, tail and doctor, for the whole cluster.
 type Service struct {
-	Store   *streams.Store
-	Peers   *peer.Gatherer
-	Packs   Packs
-	Letters *streams.Letters
+	Store    *streams.Store
+	Peers    *peer.Gatherer
+	Packs    Packs
+	Letters  *streams.Letters
+	Unrouted *streams.Unrouted
 	// Jobs returns those that have not ended.
 	Jobs func(context.Context) ([]api.Job, error)
 
@@ -64,7 +65,7 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 		At:       time.Now(),
 		Health:   health.Judge(s.facts(v)),
 		Refused:  largest(counts.Webhooks, func(k stats.WebhookKey) bool { return k.Reason != "" && selected(k.Namespace) }),
-		Unrouted: largest(counts.Unrouted, func(k stats.UnroutedKey) bool { return selected(k.Namespace) }),
+		Unrouted: largest(unroutedRows(v), func(k api.UnroutedKey) bool { return selected(k.Namespace) }),
 		Quotas:   slices.DeleteFunc(quotasOf(v.packs, counts.Calls), func(q api.Quota) bool { return !selected(q.Namespace) }),
 		Pauses:   append([]pipeline.Pause{}, v.pauses...),
 		Replicas: replicasOf(v.reports),
@@ -108,6 +109,14 @@ func largest[K comparable](rows []stats.Row[K], keep func(K) bool) []stats.Row[K
 	})
 	sums, _ = api.Head(sums, api.MaxRows)
 	return sums
+}
+
+func unroutedRows(v *survey) (rows []stats.Row[api.UnroutedKey]) {
+	for kind, n := range v.unrouted {
+		count := stats.Count{Total: uint64(n.Events), Last: n.Last}
+		rows = append(rows, stats.Row[api.UnroutedKey]{Key: api.UnroutedKey(kind), Count: count})
+	}
+	return rows
 }
 
 func replicasOf(reports peer.Gathered[report]) []api.Replica {

@@ -30,6 +30,7 @@ type survey struct {
 	pauses   []pipeline.Pause
 	jobs     []api.Job
 	dead     map[share.Key]streams.LetterCount
+	unrouted map[streams.Kind]streams.UnroutedCount
 	// unseen has an error for each part that could not be found out.
 	unseen []string
 }
@@ -46,6 +47,7 @@ func (s *Service) survey(ctx context.Context) (*survey, error) {
 	get(ctx, &p, "read the pauses", &v.pauses, s.Store.Pauses().List)
 	get(ctx, &p, "list the jobs", &v.jobs, s.Jobs)
 	get(ctx, &p, "count the dead letters", &v.dead, s.Letters.Tally)
+	get(ctx, &p, "count the unrouted events", &v.unrouted, s.Unrouted.Counts)
 	get(ctx, &p, "see who serves the flows", &v.unserved, func(ctx context.Context) ([]string, error) {
 		return unserved(ctx, s.Store.Conn(), flowSubjects(v.packs))
 	})

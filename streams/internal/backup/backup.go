@@ -41,6 +41,7 @@ type manifest struct {
 	Version int                          `json:"v"`
 	Layout  layout.Layout                `json:"layout"`
 	Pauses  []pipeline.Pause             `json:"pauses,omitempty"`
+	Tasks   map[string][]byte            `json:"tasks,omitempty"`
 	Buckets map[string]map[string][]byte `json:"buckets"`
 	Streams map[string]snapshotInfo      `json:"streams"`
 	Contents
@@ -83,6 +84,11 @@ func (s Store) Write(ctx context.Context, w io.Writer, meter Meter) (Contents, e
 	events, err := s.Client.Stream(layout.Events).Info(ctx)
 	if err != nil {
 		return Contents{}, err
+	}
+	// Tasks come first, so that no cursor is ahead of the work that it stands for.
+	m.Tasks, err = s.State.Tasks().All(ctx)
+	if err != nil {
+		return Contents{}, fmt.Errorf("copy the tasks: %w", err)
 	}
 	archive := zip.NewWriter(w)
 	meter("waiting work", 0, len(backedUp)+1)

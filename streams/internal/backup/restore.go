@@ -110,6 +110,11 @@ func (s Store) restoreState(ctx context.Context, archive *zip.Reader, m *manifes
 			}
 		}
 	}
+	for key, value := range m.Tasks {
+		if _, err := s.State.Tasks().Swap(ctx, key, value, 0); err != nil {
+			return fmt.Errorf("restore the tasks: %w", err)
+		}
+	}
 	for _, pause := range m.Pauses {
 		if _, err := s.State.Pauses().Set(ctx, pause, true); err != nil {
 			return err

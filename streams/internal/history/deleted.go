@@ -8,7 +8,7 @@ import (
 
 // WasDeleted reports whether the history has a deletion of an object.
 func (h *History) WasDeleted(ctx context.Context, object pipeline.Digest) (deleted bool, err error) {
-	events, err := h.Stretch(ctx, Search{Object: object})
+	events, err := h.Find(ctx, Search{Objects: []pipeline.Digest{object}})
 	if err != nil {
 		return false, err
 	}

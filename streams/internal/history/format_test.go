@@ -14,7 +14,7 @@ func TestNewerFormatsAreRefused(t *testing.T) {
 	_, indexErr := decodeIndexPage([]byte{indexVersion + 1})
 	s := storetest.New(t, layout.Layout{})
 	must(s.Client.JetStream().Publish(t.Context(), layout.NotePrefix+"0", fmt.Appendf(nil, `{"v":%d,"notes":"crm"}`, notebookVersion+1)))
-	_, _, notesErr := New(s.Client, s.Layout).Notes(t.Context(), NoteSearch{Mentions: []string{"crm"}}, nil, nil)
+	_, notesErr := New(s.Client, s.Layout).Notes(t.Context(), NoteSearch{Mentions: []string{"crm"}})
 	for _, err := range []error{indexErr, notesErr} {
 		if err == nil || !strings.Contains(err.Error(), "upgrade") {
 			t.Errorf("got %v", err)

@@ -3,11 +3,12 @@
 package history
 
 import (
-	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
-	"github.com/tidwall/gjson"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/jet"
@@ -16,6 +17,7 @@ import (
 
 // A History is the events and their notes. It is safe for concurrent use.
 type History struct {
+	client              *jet.Client
 	events, kept, notes jet.Stream
 	layout              layout.Layout
 }
@@ -24,7 +26,7 @@ type History struct {
 func New(client *jet.Client, shape layout.Layout) *History {
 	return &History{
 		events: client.Stream(layout.Events), kept: client.Stream(layout.Kept), notes: client.Stream(layout.Notes),
-		layout: shape,
+		client: client, layout: shape,
 	}
 }
 
@@ -33,6 +35,9 @@ type StoredEvent struct {
 	Sequence uint64
 	// Stored is by the server's clock.
 	Stored time.Time
+	// Origin and Job are those of the [Resubmission], if the event is a replay.
+	Origin pipeline.Digest
+	Job    string
 	pipeline.QueueEnvelope
 }
 
@@ -42,77 +47,6 @@ func (e *StoredEvent) Arrival() uint64 {
 		return e.Replay.Of
 	}
 	return e.Sequence
-}
-
-// A Search selects events. A field that is zero selects all.
-type Search struct {
-	// Object narrows it to one object, by the index.
-	Object       pipeline.Digest
-	Partitions   []int
-	Since, Until time.Time
-	// Mentions is the value of a field that every wanted event has. Events
-	// without it are not decoded.
-	Mentions string
-	Match    func(*pipeline.QueueEnvelope) bool
-}
-
-func (s Search) wants(e *pipeline.QueueEnvelope) bool {
-	return (s.Match == nil || s.Match(e)) && (s.Object == pipeline.Digest{} || e.Key() == s.Object)
-}
-
-// A Stretch is the part of the history that a [Search] covers. It is fixed
-// when it is made.
-type Stretch struct {
-	history *History
-	search  Search
-	span    jet.Span
-}
-
-// Stretch finds the bounds of a search.
-func (h *History) Stretch(ctx context.Context, search Search) (Stretch, error) {
-	if search.Object != (pipeline.Digest{}) {
-		search.Partitions = h.layout.PartitionsOf(search.Object)
-	}
-	sp, err := h.events.SpanSince(ctx, h.layout.Subjects(layout.EventPrefix, search.Partitions), search.Since)
-	if err == nil && !search.Until.IsZero() {
-		sp, err = sp.Before(ctx, search.Until)
-	}
-	return Stretch{h, search, sp}, err
-}
-
-// Bounds returns the first and the last sequence.
-func (st Stretch) Bounds() (from, through uint64) { return st.span.From, st.span.Through }
-
-// Within narrows st.
-func (st Stretch) Within(from, through uint64) Stretch {
-	st.span.From, st.span.Through = max(from, st.span.From), min(through, st.span.Through)
-	return st
-}
-
-// Each visits the events that match, oldest first. What cannot be decoded is
-// left out, since it is a dead letter.
-func (st Stretch) Each(ctx context.Context, visit func(*StoredEvent) error) error {
-	if st.search.Object != (pipeline.Digest{}) && st.span.Stream == st.history.events && st.worthIndex() {
-		return st.eachOfObject(ctx, st.search.Object, visit)
-	}
-	return st.scan(ctx, visit)
-}
-
-func (st Stretch) scan(ctx context.Context, visit func(*StoredEvent) error) error {
-	var mention []byte
-	if st.search.Mentions != "" {
-		mention = gjson.AppendJSONString([]byte(":"), st.search.Mentions)
-	}
-	return st.span.ScanBodies(ctx, func(d jet.Message, body []byte) error {
-		if !bytes.Contains(body, mention) {
-			return nil
-		}
-		e, err := pipeline.DecodeQueueEnvelope(body)
-		if wanted := err == nil && st.search.wants(&e); !wanted {
-			return nil
-		}
-		return visit(&StoredEvent{d.Sequence, d.Stored, e})
-	})
 }
 
 // Event returns one event, or [jet.ErrGone].
@@ -138,6 +72,57 @@ func eventIn(ctx context.Context, stream jet.Stream, sequence uint64) (*StoredEv
 	if err != nil {
 		return nil, err
 	}
-	e, err := pipeline.DecodeQueueEnvelope(body)
-	return &StoredEvent{sequence, m.Stored, e}, err
+	return decodeEvent(m, body)
+}
+
+func decodeEvent(m jet.Message, body []byte) (*StoredEvent, error) {
+	envelope, err := pipeline.DecodeQueueEnvelope(body)
+	if err != nil {
+		return nil, fmt.Errorf("event %d: %w", m.Sequence, err)
+	}
+	e := &StoredEvent{Sequence: m.Sequence, Stored: m.Stored, QueueEnvelope: envelope}
+	if e.Replay != nil {
+		_ = e.Origin.UnmarshalText([]byte(m.Header.Get(jetstream.MsgIDHeader))) // a stranger's has none
+		e.Job = m.Header.Get(jobHeader)
+	}
+	return e, nil
+}
+
+// Events returns some events. One that is gone is nil.
+func (h *History) Events(ctx context.Context, sequences []uint64) ([]*StoredEvent, error) {
+	events := make([]*StoredEvent, len(sequences))
+	return events, jet.Overlap(len(sequences), func(i int) (err error) {
+		events[i], err = h.Event(ctx, sequences[i])
+		if errors.Is(err, jet.ErrGone) {
+			return nil
+		}
+		return err
+	})
+}
+
+// Bounds returns the sequences of the oldest event that has not been trimmed,
+// and of the newest.
+func (h *History) Bounds(ctx context.Context) (oldest, newest uint64, err error) {
+	info, err := h.events.Info(ctx)
+	if err != nil {
+		return 0, 0, err
+	}
+	return info.State.FirstSeq, info.State.LastSeq, nil
+}
+
+// notesAfter returns the part of the notes stream that can tell of events from a
+// sequence on. Whatever is noted of an event is written after it, or at most
+// ahead of it by a given time.
+func (h *History) notesAfter(
+	ctx context.Context, subjects []string, sequence uint64, ahead time.Duration,
+) (jet.Span, error) {
+	first, err := h.events.Next(ctx, ">", max(sequence, 1))
+	if errors.Is(err, jet.ErrGone) {
+		return jet.Span{From: 1}, nil
+	}
+	if err != nil {
+		return jet.Span{}, err
+	}
+	const clockSkew = time.Minute // between the servers of a cluster
+	return h.notes.SpanSince(ctx, subjects, first.Stored.Add(-ahead-clockSkew))
 }

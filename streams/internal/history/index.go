@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/nats-io/nats.go"
 
@@ -98,63 +96,50 @@ func (w *IndexWriter) Add(ctx context.Context, claimed []IndexEntry, through uin
 	return err
 }
 
-// walkIndex goes through one partition's part of st in order. It offers each
-// page's entries to use, and has visit see the events that no page covers, or
-// whose page use declines.
-func (st Stretch) walkIndex(ctx context.Context, partition int, use func([]IndexEntry) (bool, error), visit func(*StoredEvent) error) error {
-	st.span.Subjects = []string{layout.Subject(layout.EventPrefix, partition)}
-	notes, err := st.history.notes.Info(ctx)
+// eachByIndex visits one partition's part of r in order. It loads the events
+// that the pages point to, and scans what they do not cover.
+func (r Range) eachByIndex(ctx context.Context, partition int, visit func(*StoredEvent) error) error {
+	r.span.Subjects = []string{layout.Subject(layout.EventPrefix, partition)}
+	pages, err := r.history.notesAfter(ctx, []string{layout.Subject(layout.IndexPrefix, partition)}, r.span.From, 0)
 	if err != nil {
 		return err
 	}
-	pages := jet.Span{
-		Stream: st.history.notes, Subjects: []string{layout.Subject(layout.IndexPrefix, partition)},
-		From: 1, Through: notes.State.LastSeq,
-	}
-	if err := pages.ScanBodies(ctx, func(d jet.Message, body []byte) error {
+	if err := pages.ScanBodies(ctx, func(_ jet.Message, body []byte) error {
 		page, err := decodeIndexPage(body)
 		if err != nil {
-			return fmt.Errorf("message %d of %s: %w", d.Sequence, layout.Notes, err)
+			return nil //nolint:nilerr // what it would have covered is scanned
 		}
 		// Pages overlap where a successor claimed events again.
-		from, through := st.Within(page.from, page.through).Bounds()
-		if from > through {
+		from, through := r.Within(page.from, page.through).Bounds()
+		var hits []uint64
+		for _, e := range page.entries {
+			if _, wanted := r.fingerprints[e.fingerprint]; wanted && from <= e.sequence && e.sequence <= through {
+				hits = append(hits, e.sequence)
+			}
+		}
+		if from > through || len(hits) > maxPageHits {
 			return nil
 		}
-		entries := slices.DeleteFunc(page.entries, func(e IndexEntry) bool { return e.sequence < from || e.sequence > through })
-		if err := st.Within(0, from-1).scan(ctx, visit); err != nil {
+		if err := r.Within(0, from-1).scan(ctx, visit); err != nil {
 			return err
 		}
-		st.span.From = from
-		used, err := use(entries)
-		if used {
-			st.span.From = through + 1
-		}
-		return err
+		r.span.From = through + 1
+		return r.visitAt(ctx, hits, visit)
 	}); err != nil {
 		return err
 	}
-	return st.scan(ctx, visit)
+	return r.scan(ctx, visit)
 }
 
-func (st Stretch) worthIndex() bool { return st.span.Through > st.span.From+minIndexedSpan }
-
-// eachOfObject is [Stretch.Each] by the index.
-func (st Stretch) eachOfObject(ctx context.Context, object pipeline.Digest, visit func(*StoredEvent) error) error {
-	return st.walkIndex(ctx, st.history.layout.PartitionOf(object), func(entries []IndexEntry) (bool, error) {
-		hits := slices.DeleteFunc(entries, func(e IndexEntry) bool { return e.fingerprint != fingerprint(object) })
-		if len(hits) > maxPageHits {
-			return false, nil
+func (r Range) visitAt(ctx context.Context, sequences []uint64, visit func(*StoredEvent) error) error {
+	for _, sequence := range sequences {
+		e, err := r.history.Event(ctx, sequence)
+		if err == nil && r.wants(e) {
+			err = visit(e)
 		}
-		for _, hit := range hits {
-			e, err := st.history.Event(ctx, hit.sequence)
-			if err == nil && st.search.wants(&e.QueueEnvelope) {
-				err = visit(e)
-			}
-			if err != nil && !errors.Is(err, jet.ErrGone) {
-				return false, err
-			}
+		if err != nil && !errors.Is(err, jet.ErrGone) {
+			return err
 		}
-		return true, nil
-	}, visit)
+	}
+	return nil
 }

@@ -24,12 +24,17 @@ type Notebook struct {
 	Version    int                   `json:"v"`
 	SyncStates []*pipeline.SyncState `json:"syncStates,omitempty"`
 	Notes      []*pipeline.Note      `json:"notes,omitempty"`
+	// Routings are stored beside it, where they can be found without it.
+	Routings []Routing `json:"-"`
 	// Place is the sequence that it first had, if an erasure has stored it anew.
 	Place uint64 `json:"place,omitempty"`
 }
 
 // WriteNotes stores a checkpoint's outcomes, if it has any.
 func (h *History) WriteNotes(ctx context.Context, partition int, book Notebook) error {
+	if err := h.writeRoutings(ctx, partition, book.Routings); err != nil {
+		return err
+	}
 	return h.writeNotes(ctx, layout.Subject(layout.NotePrefix, partition), book)
 }
 
@@ -61,35 +66,58 @@ func NoteOf(items []*pipeline.WorkItem, letter *pipeline.DeadLetter) *pipeline.N
 	return note
 }
 
-// A NoteSearch selects notes and sync states. It may yield more than it must.
+// A NoteSearch selects notes and sync states.
 type NoteSearch struct {
 	Partitions []int
 	Since      time.Time
-	// Each that is wanted is a note on one of Objects, or has one of Mentions
-	// as a value.
+	// Each that is wanted is a note on one of Objects, or has one of Mentions as
+	// a value. Notebooks without any such are not decoded.
 	Objects  []pipeline.Digest
 	Mentions []string
+	// Note and SyncState have the last word. One that is nil selects none.
+	Note      func(*pipeline.Note) bool
+	SyncState func(*pipeline.SyncState) bool
 }
 
-// Notes returns the notes and sync states that keep takes, oldest first.
-func (h *History) Notes(ctx context.Context, search NoteSearch, keep func(*pipeline.Note) bool, keepState func(*pipeline.SyncState) bool) ([]*pipeline.Note, []*pipeline.SyncState, error) {
-	var books []*Notebook
+// split returns the part of a notebook that s selects, and the rest.
+func (s NoteSearch) split(book *Notebook) (selected, rest Notebook) {
+	selected.Place, rest.Place = book.Place, book.Place
+	selected.Notes, rest.Notes = split(book.Notes, s.Note)
+	selected.SyncStates, rest.SyncStates = split(book.SyncStates, s.SyncState)
+	return selected, rest
+}
+
+func split[T any](all []*T, selects func(*T) bool) (selected, rest []*T) {
+	for _, one := range all {
+		switch {
+		case one == nil:
+		case selects != nil && selects(one):
+			selected = append(selected, one)
+		default:
+			rest = append(rest, one)
+		}
+	}
+	return selected, rest
+}
+
+// Notes returns the notes and sync states that a search selects, oldest first.
+func (h *History) Notes(ctx context.Context, search NoteSearch) (Notebook, error) {
+	var books []Notebook
 	err := h.eachNotebook(ctx, search, func(_ jet.Message, book *Notebook) error {
-		book.Notes = slices.DeleteFunc(book.Notes, func(note *pipeline.Note) bool { return !keep(note) })
-		book.SyncStates = slices.DeleteFunc(book.SyncStates, func(state *pipeline.SyncState) bool { return !keepState(state) })
-		books = append(books, book)
+		selected, _ := search.split(book)
+		books = append(books, selected)
 		return nil
 	})
-	slices.SortStableFunc(books, func(a, b *Notebook) int { return cmp.Compare(a.Place, b.Place) })
+	slices.SortStableFunc(books, func(a, b Notebook) int { return cmp.Compare(a.Place, b.Place) })
 	var all Notebook
 	for _, book := range books {
 		all.Notes, all.SyncStates = append(all.Notes, book.Notes...), append(all.SyncStates, book.SyncStates...)
 	}
-	return all.Notes, all.SyncStates, err
+	return all, err
 }
 
 func (h *History) eachNotebook(ctx context.Context, search NoteSearch, visit func(jet.Message, *Notebook) error) error {
-	sp, err := h.notes.SpanSince(ctx, h.layout.Subjects(layout.NotePrefix, search.Partitions), search.Since)
+	span, err := h.notes.SpanSince(ctx, h.layout.Subjects(layout.NotePrefix, search.Partitions), search.Since)
 	if err != nil {
 		return err
 	}
@@ -103,17 +131,32 @@ func (h *History) eachNotebook(ctx context.Context, search NoteSearch, visit fun
 		subject := layout.Subject(layout.NotePrefix, h.layout.PartitionOf(object))
 		bySubject[subject] = append(bySubject[subject], []byte(object.String()))
 	}
-	return sp.ScanBodies(ctx, func(d jet.Message, body []byte) error {
-		if !slices.ContainsFunc(slices.Concat(anywhere, bySubject[d.Subject]), func(mention []byte) bool { return bytes.Contains(body, mention) }) {
+	return span.ScanBodies(ctx, func(m jet.Message, body []byte) error {
+		mentioned := func(mention []byte) bool { return bytes.Contains(body, mention) }
+		if !slices.ContainsFunc(anywhere, mentioned) && !slices.ContainsFunc(bySubject[m.Subject], mentioned) {
 			return nil
 		}
-		book := &Notebook{Place: d.Sequence}
-		err := json.Unmarshal(body, book)
-		if err = cmp.Or(pipeline.CheckVersion("the notebook", book.Version, notebookVersion), err); err != nil {
-			return fmt.Errorf("message %d of %s: %w", d.Sequence, layout.Notes, err)
+		book, err := decodeNotebook(m, body)
+		if err != nil {
+			return err
 		}
-		return visit(d, book)
+		return visit(m, book)
 	})
+}
+
+// decodeNotebook refuses a later release's, and takes a stranger's message for
+// an empty one.
+func decodeNotebook(m jet.Message, body []byte) (*Notebook, error) {
+	book := &Notebook{Place: m.Sequence}
+	err := json.Unmarshal(body, book)
+	if book.Version > notebookVersion {
+		err := pipeline.CheckVersion("the notebook", book.Version, notebookVersion)
+		return nil, fmt.Errorf("message %d of %s: %w", m.Sequence, layout.Notes, err)
+	}
+	if err != nil || book.Version != notebookVersion {
+		return &Notebook{}, nil //nolint:nilerr // it must not block the notes behind it
+	}
+	return book, nil
 }
 
 // AddNotes adds an operator's notes to the history.

@@ -24,6 +24,7 @@ type claimer struct {
 	p        *Partition
 	restored []*pipeline.WorkItem
 	feed     *events.Feed // nil at first, and after an error
+	routings history.RoutingWatch
 	loop     *loop.Loop
 }
 
@@ -87,9 +88,11 @@ func (c *claimer) claim(ctx context.Context, plan pipeline.Planner) ([]*pipeline
 	if err != nil {
 		return nil, err
 	}
+	routings := c.routings.Changes(claimed, items, time.Now())
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.pending.notes.Routings = append(p.pending.notes.Routings, routings...)
 	p.cursor, p.cursorStored, p.pending.delivered = last.Sequence, last.Stored, &last
 	for _, item := range items {
 		p.add(item, entry{changed: true})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -25,16 +26,17 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 	want, stored := map[string][]uint64{}, uint64(0)
 	// Holders that release, and holders that die and leave a gap.
 	for round, size := range []int{3000, 500, 4500, 100, 2500, 300} {
-		var events []pipeline.QueueEnvelope
+		var events []history.Resubmission
 		for range size {
 			id := fmt.Sprint(random.IntN(1000))
 			if random.IntN(10) == 0 {
 				id = "hot"
 			}
 			stored++
-			events, want[id] = append(events, envelope(id)), append(want[id], stored)
+			events = append(events, history.Resubmission{Origin: pipeline.DigestOf(fmt.Sprint(stored)), Event: envelope(id)})
+			want[id] = append(want[id], stored)
 		}
-		if err := past.Resubmit(ctx, []history.Resubmission{{Origin: fmt.Sprint(round), Events: events}}); err != nil {
+		if err := past.Resubmit(ctx, "job", events); err != nil {
 			t.Fatal(err)
 		}
 		p := hold(t, s)
@@ -63,23 +65,21 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 		t.Fatalf("%d pages for %d events: the index would go unused", pages, stored)
 	}
 
-	followed := map[pipeline.Digest]uint64{}
-	for id, sequences := range want {
-		followed[new(envelope(id)).Key()] = sequences[0]
+	var objects []pipeline.Digest
+	for id := range want {
+		objects = append(objects, new(envelope(id)).Key())
 	}
-	arrivals := past.Arrivals(followed)
-	if err := arrivals.CatchUp(ctx, func(int, int) {}); err != nil {
-		t.Fatal(err)
-	}
-	for id, sequences := range want {
-		key, last := new(envelope(id)).Key(), sequences[len(sequences)-1]
-		if arrivals.Superseded(key, last) || !arrivals.Superseded(key, last-1) {
-			t.Errorf("the last event of %s is not known to be %d", id, last)
-		}
+	found := map[string][]uint64{}
+	if err := must(past.Find(ctx, history.Search{Objects: objects})).Each(ctx, func(e *history.StoredEvent) error {
+		found[e.ID] = append(found[e.ID], e.Sequence)
+		return nil
+	}); err != nil || !maps.EqualFunc(found, want, slices.Equal) {
+		t.Errorf("a search for all objects found %d of %d, or other events: %v", len(found), len(want), err)
 	}
 	for _, id := range []string{"hot", "1", "2", "3", "none"} {
 		var got []uint64
-		err := must(past.Stretch(ctx, history.Search{Object: new(envelope(id)).Key()})).Each(ctx, func(e *history.StoredEvent) error {
+		search := history.Search{Objects: []pipeline.Digest{new(envelope(id)).Key()}}
+		err := must(past.Find(ctx, search)).Each(ctx, func(e *history.StoredEvent) error {
 			got = append(got, e.Sequence)
 			return nil
 		})

@@ -36,7 +36,9 @@ func (*Events) Help() string {
 }
 
 func (c *Events) Run(ctx context.Context, term *ui.Terminal) error {
-	request := api.EventsRequest{Scope: c.Scope(c.Namespace), ID: c.ID, Period: api.Period(c.Period), Page: api.Page(c.Page)}
+	request := api.EventsRequest{
+		Scope: c.Scope(c.Namespace), ID: c.ID, Period: api.Period(c.Period), Page: api.Page(c.Page),
+	}
 	search := func(ctx context.Context, client api.Asker, request api.EventsRequest) (*api.Events, error) {
 		bar := ui.NewProgress(term)
 		defer bar.Close()
@@ -47,7 +49,8 @@ func (c *Events) Run(ctx context.Context, term *ui.Terminal) error {
 				return nil, err
 			}
 			all.Events, all.Next = append(all.Events, page.Events...), page.Next
-			if request.Before, request.Limit = page.Next, request.Limit-len(page.Events); page.Next == 0 || request.Limit <= 0 {
+			request.Before, request.Limit = page.Next, request.Limit-len(page.Events)
+			if page.Next == 0 || request.Limit <= 0 {
 				return all, nil
 			}
 			bar.Show("searching", len(all.Events), c.Limit)
@@ -81,7 +84,8 @@ func showEvents(out io.Writer, events []api.Event, withObjects bool) {
 	line("EVENT", "RECEIVED", "KIND", "OBJECT", "FLOW", "OUTCOME", "DETAIL")
 	for _, e := range events {
 		for _, run := range e.Runs {
-			line(e.Sequence, ui.Clock(e.ReceivedAt), e.EventKind, e.Namespace+" "+ui.ObjectName(e.Object), run.Flow, run.Outcome, runDetail(e, run))
+			line(e.Sequence, ui.Clock(e.ReceivedAt), e.EventKind, e.Namespace+" "+ui.ObjectName(e.Object),
+				run.Flow, run.Outcome, runDetail(e, run))
 		}
 	}
 }
@@ -120,11 +124,13 @@ func (*Event) Help() string {
 }
 
 func (c *Event) Run(ctx context.Context, term *ui.Terminal) error {
-	_, err := flags.Ask(ctx, term, c.Operator, api.OpEvent.Call, api.ShowRequest{Sequence: c.Sequence}, func(out io.Writer, e *api.EventDetail) {
+	request := api.ShowRequest{Sequence: c.Sequence}
+	_, err := flags.Ask(ctx, term, c.Operator, api.OpEvent.Call, request, func(out io.Writer, e *api.EventDetail) {
 		showEvents(out, []api.Event{e.Event}, true)
 		fmt.Fprintln(out)
 		ui.Row(out, "Id", cmp.Or(e.EventID, e.ID))
-		if showPayload(out, e.Payload); e.Clipped {
+		showPayload(out, e.Payload)
+		if e.Clipped {
 			fmt.Fprintln(out, "\nThat is the start of a larger payload.")
 		}
 	})
@@ -145,12 +151,12 @@ type Object struct {
 	Namespace string `arg:"" help:"The namespace."`
 	Kind      string `arg:"" help:"The object kind."`
 	ID        string `arg:"" help:"The object's id at the vendor."`
-	Account   string `help:"Its account, if the pack's events have one."`
+	Account   string `help:"Its account, if several have such an object."`
 	flags.Operator
 }
 
 func (*Object) Help() string {
-	return `It exits with 1 if nothing is known of the object.
+	return `It exits with 1 if nothing is known of the object, or if it lists several accounts that have one.
 
 Examples:
 
@@ -159,15 +165,35 @@ Examples:
 }
 
 func (c *Object) Run(ctx context.Context, term *ui.Terminal) error {
-	request := api.ObjectRequest{Object: pipeline.Object{Namespace: c.Namespace, Account: c.Account, Kind: c.Kind, SourceID: c.ID}}
-	history, err := flags.Ask(ctx, term, c.Operator, api.OpObject.Call, request, showHistory)
-	if err == nil && len(history.Events)+len(history.SyncStates)+len(history.Letters) == 0 {
-		return errors.New("nothing is known of this object; if it has an account, give --account, which `sluice events --source-id ID` finds")
+	object := pipeline.Object{Namespace: c.Namespace, Account: c.Account, Kind: c.Kind, SourceID: c.ID}
+	show := func(out io.Writer, history *api.History) {
+		if history.Account != c.Account {
+			ui.Row(out, "Account "+history.Account)
+			fmt.Fprintln(out)
+		}
+		showHistory(out, history)
 	}
-	return err
+	history, err := flags.Ask(ctx, term, c.Operator, api.OpObject.Call, api.ObjectRequest{Object: object}, show)
+	switch {
+	case err != nil:
+		return err
+	case len(history.Accounts) > 0:
+		return errors.New("several accounts have this object: choose with --account")
+	case len(history.Events)+len(history.SyncStates)+len(history.Letters) > 0:
+		return nil
+	case history.Unsearched:
+		return errors.New("the history is too long to search in all accounts: give --account")
+	}
+	return errors.New("nothing is known of this object")
 }
 
 func showHistory(out io.Writer, history *api.History) {
+	if len(history.Accounts) > 0 {
+		ui.Row(out, "ACCOUNT")
+	}
+	for _, account := range history.Accounts {
+		ui.Row(out, account)
+	}
 	if history.Earlier > 0 {
 		fmt.Fprintf(out, "Not shown: %s.\n\n", ui.Counted(history.Earlier, "earlier event"))
 	}

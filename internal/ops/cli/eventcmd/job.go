@@ -1,75 +1,166 @@
 package eventcmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/cli/flags"
 	"github.com/sluice/sluice/internal/ops/cli/ui"
-	"github.com/sluice/sluice/pipeline"
 )
 
 var errEndedEarly = errors.New("the job ended early")
 
-// runJob starts or finds a job, follows it to its end and prints its counts.
-func runJob[Request any](
-	ctx context.Context, term *ui.Terminal, f flags.Operator,
-	start func(context.Context, api.Asker, Request) (*api.Job, error), request Request,
-) error {
-	follow := func(ctx context.Context, client api.Asker, request Request) (*api.Job, error) {
-		bar := ui.NewProgress(term)
-		defer bar.Close()
-		job, err := start(ctx, client, request)
-		for err == nil && !job.Done {
+// A starter starts or finds a job.
+type starter func(ctx context.Context, client api.Asker) (*api.Job, error)
+
+func starterOf[Request api.Request](op api.Operation[Request, api.Job], request Request) starter {
+	return func(ctx context.Context, client api.Asker) (*api.Job, error) { return op.Call(ctx, client, request) }
+}
+
+// follow returns a job once it has ended, and shows its progress meanwhile.
+func follow(ctx context.Context, term *ui.Terminal, f flags.Operator, start starter) (job *api.Job, err error) {
+	bar := ui.NewProgress(term)
+	defer bar.Close()
+	err = f.WithClient(func(client api.Asker) error {
+		job, err = start(ctx, client)
+		for told := ""; err == nil && !job.Done; {
+			if job.LastError != "" && job.LastError != told {
+				told = job.LastError
+				fmt.Fprintf(term.Err, "%s; still trying\n", ui.InCell(told))
+			}
 			id := job.ID
 			bar.Show(job.Step, job.Progress, job.Total)
 			concur.Sleep(ctx, ui.FollowEvery)
-			if job, err = api.OpJob.Call(ctx, client, api.JobRequest{Job: id}); ctx.Err() != nil {
-				return nil, fmt.Errorf("the job goes on: follow it with `sluice job %s`, or stop it by adding --cancel", id)
+			job, err = api.OpJob.Call(ctx, client, api.JobRequest{Job: id})
+			if err != nil {
+				return fmt.Errorf("%w; the job goes on: follow it with `sluice job %s`, or add --cancel to stop it",
+					cmp.Or(context.Cause(ctx), err), id)
 			}
 		}
-		return job, err
+		return err
+	})
+	return job, err
+}
+
+// runJob follows a job to its end, and prints its counts.
+func runJob(ctx context.Context, term *ui.Terminal, f flags.Operator, start starter) error {
+	job, err := follow(ctx, term, f, start)
+	if err != nil {
+		return err
 	}
-	job, err := flags.Ask(ctx, term, f, follow, request, showJob)
-	if err == nil && job.Error != "" {
-		return fmt.Errorf("%w: %s", errEndedEarly, job.Error)
+	if err := f.Print(term, job, func(out io.Writer) { showJob(out, job) }); err != nil {
+		return err
 	}
-	return err
+	return failureOf(job)
+}
+
+func failureOf(job *api.Job) error {
+	if job.Error == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", errEndedEarly, job.Error)
+}
+
+// countFlags keep a job to what a dry run has counted.
+type countFlags struct {
+	Through uint64 `group:"Filters" placeholder:"N" help:"Only up to this letter or event, as a dry run gives it."`
+	AtMost  *int   `placeholder:"N" help:"Do nothing if it would take more than this many."`
+	flags.Consent
+}
+
+// A boundedStarter starts a job with the filters of its command, within bounds.
+type boundedStarter func(period api.Period, through uint64, action api.Action) starter
+
+// run counts, asks, and then acts on exactly what it counted, if there is a
+// person to ask. Otherwise it acts at once.
+func (f countFlags) run(
+	ctx context.Context, term *ui.Terminal, operator flags.Operator, period flags.Period, question string,
+	within boundedStarter,
+) error {
+	asks := f.Asks(term)
+	first := within(api.Period(period), f.Through, api.Action{DryRun: f.DryRun || asks, AtMost: f.AtMost})
+	if !asks {
+		return runJob(ctx, term, operator, first)
+	}
+	count, err := follow(ctx, term, operator, first)
+	if err != nil || count.Error != "" {
+		return cmp.Or(err, failureOf(count))
+	}
+	showCounts(term.Err, count)
+	bounds := count.Bounds
+	if bounds.AtMost == 0 {
+		return nil
+	}
+	if err := flags.Confirm(ctx, term, question); err != nil {
+		return err
+	}
+	action := api.Action{AtMost: cmp.Or(f.AtMost, &bounds.AtMost)}
+	return runJob(ctx, term, operator, within(bounds.Period, bounds.Through, action))
 }
 
 func showJob(out io.Writer, job *api.Job) {
+	showCounts(out, job)
+	if job.Bounds == nil || job.Bounds.AtMost == 0 {
+		return
+	}
+	fmt.Fprint(out, "To keep it to these, give")
+	if since := job.Bounds.Since; !since.IsZero() {
+		fmt.Fprint(out, " --since ", since.Time().UTC().Format(time.RFC3339Nano))
+	}
+	if until := job.Bounds.Until; !until.IsZero() {
+		fmt.Fprint(out, " --until ", until.Time().UTC().Format(time.RFC3339Nano))
+	}
+	fmt.Fprintf(out, " --through %d --at-most %d\n", job.Bounds.Through, job.Bounds.AtMost)
+}
+
+func showCounts(out io.Writer, job *api.Job) {
 	verb := func(done, would string) string {
 		if job.DryRun {
 			return "Would " + would
 		}
 		return done
 	}
-	switch n := job.Erased; job.Operation {
-	case "dlq.discard":
+	switch job.Operation {
+	case api.OpDiscard.Name:
 		fmt.Fprintf(out, "%s %s.\n", verb("Discarded", "discard"), ui.Counted(job.Discarded, "dead letter"))
-	case "dlq.replay":
+	case api.OpReplayLetters.Name:
 		fmt.Fprintf(out, "%s %s.\n", verb("Replayed", "replay"), ui.Counted(job.Replayed, "dead letter"))
-	case "replay":
+	case api.OpReplay.Name:
 		fmt.Fprintf(out, "%s %s.\n", verb("Replayed", "replay"), ui.Counted(job.Replayed, "event"))
-	case "erase":
-		fmt.Fprintf(out, "%s %s, %s, %s and %s.\n", verb("Erased", "erase"),
-			ui.Counted(n.Events, "event"), ui.Counted(n.Letters, "dead letter"), ui.Counted(n.Notes, "note"), ui.Counted(n.Credentials, "credential"))
-		if n.Unfinished > 0 {
-			fmt.Fprintf(out, "Ended %s.\n", ui.Counted(n.Unfinished, "unfinished run"))
+	case api.OpErase.Name:
+		showErased(out, verb("Erased", "erase"), cmp.Or(job.Erased, &api.Erasure{}))
+	}
+	if job.DryRun && len(job.Flows) > 0 {
+		var flows []string
+		for _, flow := range slices.Sorted(maps.Keys(job.Flows)) {
+			flows = append(flows, fmt.Sprintf("%s (%d)", flow, job.Flows[flow]))
 		}
+		fmt.Fprintf(out, "Flows: %s.\n", strings.Join(flows, ", "))
 	}
 	if job.Superseded > 0 {
-		fmt.Fprintf(out, "Superseded: %d. Their objects have had later events, or may have had; they stay unless you add --force.\n", job.Superseded)
+		fmt.Fprintf(out, "Superseded: %d. Their flow has taken a later event of the same object.\n", job.Superseded)
 	}
-	if job.Skipped > 0 && job.Operation == "replay" {
-		fmt.Fprintf(out, "Skipped: %d. No route takes them.\n", job.Skipped)
+	if job.Uncertain > 0 {
+		fmt.Fprintf(out, "Uncertain: %d. The history has been trimmed or the routes changed, "+
+			"so it cannot tell what their flow has taken since.\n", job.Uncertain)
+	}
+	if job.Superseded+job.Uncertain > 0 {
+		fmt.Fprintln(out, "Those are held back, since they could overwrite newer data. --force sends them too.")
+	}
+	if job.Skipped > 0 && job.Operation == api.OpReplay.Name {
+		fmt.Fprintf(out, "Skipped: %d. No route takes them, or another job has replayed them.\n", job.Skipped)
 	} else if job.Skipped > 0 {
-		fmt.Fprintf(out, "Skipped: %d. Another job has them, or this release of Sluice did not write them.\n", job.Skipped)
+		fmt.Fprintf(out, "Skipped: %d. They would reach no flow, or another job has replayed them. "+
+			"Mend the pack, or name a flow with --to.\n", job.Skipped)
 	}
 }
 
@@ -88,67 +179,9 @@ func (*Job) Help() string {
 }
 
 func (c *Job) Run(ctx context.Context, term *ui.Terminal) error {
-	err := runJob(ctx, term, c.Operator, api.OpJob.Call, api.JobRequest{Job: c.Job, Cancel: c.Cancel})
+	err := runJob(ctx, term, c.Operator, starterOf(api.OpJob, api.JobRequest{Job: c.Job, Cancel: c.Cancel}))
 	if c.Cancel && errors.Is(err, errEndedEarly) {
 		return nil
 	}
 	return err
-}
-
-// replayFlags are those of both kinds of replay.
-type replayFlags struct {
-	Rate   uint32 `placeholder:"N" help:"The most events a second (default: 20000)."`
-	DryRun bool   `help:"Count what it would replay, and change nothing."`
-}
-
-// Replay is `sluice replay`.
-type Replay struct {
-	Namespace string `arg:"" help:"The namespace."`
-	Unrouted  bool   `group:"Filters" help:"Only the events that ended unrouted and have a route now. It needs no --since."`
-	flags.Period
-	flags.EventScope
-	replayFlags
-	flags.Operator
-}
-
-func (*Replay) Help() string {
-	return `Each event arrives again, behind those that are waiting, and runs through the current pack under the same idempotency keys.
-
-Examples:
-
-  sluice replay crm --since 2h --dry-run
-  sluice replay crm --unrouted --event-kind 'deal.*'`
-}
-
-func (c *Replay) Run(ctx context.Context, term *ui.Terminal) error {
-	return runJob(ctx, term, c.Operator, api.OpReplay.Call, api.ReplayRequest{
-		Scope: c.Scope(c.Namespace), Period: api.Period(c.Period), Unrouted: c.Unrouted, DryRun: c.DryRun, Pace: api.Pace{Rate: c.Rate},
-	})
-}
-
-// Erase is `sluice erase`.
-type Erase struct {
-	Namespace string `arg:"" help:"The namespace."`
-	Kind      string `arg:"" optional:"" help:"The object kind."`
-	ID        string `arg:"" optional:"" help:"The object's id at the vendor."`
-	Account   string `help:"The object's account. Without a kind and an id, all of this account is erased."`
-	flags.Consent
-	flags.Operator
-}
-
-func (*Erase) Help() string {
-	return `It ends unfinished work, and removes events, dead letters and notes; for an account, its credentials too. Backups, logs and events that arrive later are not touched.
-
-Examples:
-
-  sluice erase crm contact 42 --dry-run
-  sluice erase crm --account 62515 --yes`
-}
-
-func (c *Erase) Run(ctx context.Context, term *ui.Terminal) error {
-	object := pipeline.Object{Namespace: c.Namespace, Account: c.Account, Kind: c.Kind, SourceID: c.ID}
-	if err := c.Confirm(ctx, term, fmt.Sprintf("Erase all data of %s %s?", c.Namespace, strings.TrimSpace(ui.ObjectName(object)))); err != nil {
-		return err
-	}
-	return runJob(ctx, term, c.Operator, api.OpErase.Call, api.EraseRequest{Object: object, DryRun: c.DryRun})
 }

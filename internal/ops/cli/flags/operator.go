@@ -63,7 +63,9 @@ type EventScope struct {
 
 // Scope returns what f selects within a namespace.
 func (f EventScope) Scope(namespace string) api.Scope {
-	return api.Scope{Namespace: namespace, Account: f.Account, EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID}
+	return api.Scope{
+		Namespace: namespace, Account: f.Account, EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID,
+	}
 }
 
 // Period select by time.
@@ -86,20 +88,26 @@ func (f Page) Validate() error {
 	return nil
 }
 
-// Consent are those of a command that destroys data.
+// Consent are those of a command that asks before it acts.
 type Consent struct {
-	DryRun bool `help:"Count what it would remove, and change nothing."`
-	Yes    bool `short:"y" help:"Do not ask. Required when there is no terminal."`
+	DryRun bool `help:"Count what it would do, and change nothing."`
+	Yes    bool `short:"y" help:"Do not ask. To remove data without a terminal, it is required."`
 }
 
-// Confirm asks the question at the terminal, unless a flag has answered it.
-func (f Consent) Confirm(ctx context.Context, term *ui.Terminal, question string) error {
-	if f.DryRun || f.Yes {
+// Asks reports whether there is a question to ask, and a person to answer it.
+func (f Consent) Asks(term *ui.Terminal) bool { return !f.DryRun && !f.Yes && ui.IsTerminal(term.In) }
+
+// Require fails if what cannot be undone would go ahead unasked.
+func (f Consent) Require(term *ui.Terminal) error {
+	if f.DryRun || f.Yes || f.Asks(term) {
 		return nil
-	} else if !ui.IsTerminal(term.In) {
-		return errors.New("this cannot be undone: see what it would remove with --dry-run, and then add --yes")
 	}
-	fmt.Fprintf(term.Err, "%s This cannot be undone. [y/N] ", ui.InCell(question))
+	return errors.New("this cannot be undone: see what it would remove with --dry-run, and then add --yes")
+}
+
+// Confirm asks a question at the terminal, and fails unless the answer is yes.
+func Confirm(ctx context.Context, term *ui.Terminal, question string) error {
+	fmt.Fprintf(term.Err, "%s [y/N] ", ui.InCell(question))
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(term.In).ReadString('\n') // no answer is no
@@ -112,5 +120,5 @@ func (f Consent) Confirm(ctx context.Context, term *ui.Terminal, question string
 		}
 	case <-ctx.Done():
 	}
-	return errors.New("nothing was removed")
+	return errors.New("nothing was changed")
 }

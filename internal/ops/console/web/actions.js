@@ -26,7 +26,8 @@ async function finish(modal, operation, request) {
   modal.show(h("p.muted", request.dryRun ? "Counting…" : "Working… It goes on if you close this."));
   let job = await call(operation, request);
   while (!job.done) {
-    modal.show([h("p.muted", `${job.step}: ${count(job.progress)} of ${count(job.total)}. It goes on if you close this.`), progressOf(job)]);
+    modal.show([h("p.muted", `${job.step}: ${count(job.progress)}${job.total ? ` of ${count(job.total)}` : ""}. It goes on if you close this.`),
+      job.lastError && h("p.toned.warn", `Still trying after: ${job.lastError}`), progressOf(job)]);
     await sleep(500);
     job = await call("job", { job: job.job });
   }
@@ -34,35 +35,45 @@ async function finish(modal, operation, request) {
   return job;
 }
 
-/** confirmJob makes a dry run, shows plan's account of it, and resolves once the real one has ended. */
+/**
+ * confirmJob makes a dry run, shows plan's account of it, and resolves once the real one has ended.
+ * That carries the dry run's bounds, so it takes nothing that was not counted.
+ */
 function confirmJob(title, operation, request, plan, report) {
   const modal = dialog(title);
   return new Promise((resolve) => {
-    const run = (extra) => finish(modal, operation, { ...request, ...extra })
+    const run = (counted) => finish(modal, operation, { ...request, ...counted })
       .then((job) => toast("good", report(job)), (error) => toast("bad", error.message))
       .then(() => (modal.close(), refresh(), resolve()));
-    finish(modal, operation, { ...request, dryRun: true }).then((job) => plan(job, modal.show, run), (error) => modal.show(failure(error)));
+    finish(modal, operation, { ...request, dryRun: true })
+      .then((job) => plan(job, modal.show, (extra) => run({ ...job.bounds, ...extra })), (error) => modal.show(failure(error)));
   });
 }
 
-const skipped = (job, text) => job.skipped > 0 && h("p.muted", `${text}: ${count(job.skipped)}.`);
+const heldBack = (job) => job.superseded + (job.uncertain ?? 0);
+
+/** offerReplay is the plan of both kinds of replay. lead(n) says what n of them will do. */
+const offerReplay = (lead, whySkipped) => (job, show, run) => {
+  const offer = (force) => {
+    const n = job.replayed + (force ? heldBack(job) : 0);
+    show([
+      h("p", lead(n)),
+      job.superseded > 0 && h("p.toned.warn",
+        `${count(job.superseded)} superseded: the flow has taken a later event of the object, so a replay would overwrite newer data.`),
+      job.uncertain > 0 && h("p.toned.warn",
+        `${count(job.uncertain)} uncertain: the history cannot tell what the flow has taken since, so a replay could overwrite newer data.`),
+      heldBack(job) > 0 && h("label.row", h("input", { type: "checkbox", onclick: (event) => offer(event.target.checked) }), "Replay those too"),
+      job.skipped > 0 && h("p.muted", `${whySkipped}: ${count(job.skipped)}.`),
+    ], h("button.primary", { disabled: n === 0, onclick: () => run({ force, atMost: n }) }, `Replay ${count(n)}`));
+  };
+  offer(false);
+};
+
+const replayed = (noun) => (job) => `Replayed ${plural(job.replayed, noun)}.` + (heldBack(job) ? ` ${count(heldBack(job))} held back.` : "");
 
 export const replayLetters = (filter) => confirmJob("Replay dead letters", "dlq.replay", filter,
-  (job, show, run) => {
-    const offer = (force) => {
-      const n = job.replayed + (force ? job.superseded : 0);
-      show([
-        h("p", `${plural(n, "letter")} will run again under the current pack, from the step that failed.`),
-        job.superseded > 0 && [
-          h("p.toned.warn", `${count(job.superseded)} superseded: the object has had a later event, so a replay could overwrite newer data.`),
-          h("label.row", h("input", { type: "checkbox", onclick: (event) => offer(event.target.checked) }), "Replay those too"),
-        ],
-        skipped(job, "Not replayable, and left in place"),
-      ], h("button.primary", { disabled: n === 0, onclick: () => run({ force }) }, `Replay ${count(n)}`));
-    };
-    offer(false);
-  },
-  (job) => `Replayed ${plural(job.replayed, "letter")}.` + (job.superseded ? ` ${count(job.superseded)} superseded stayed.` : ""));
+  offerReplay((n) => `${plural(n, "letter")} will run again under the current pack, from the step that failed.`, "Left in place, since they would reach no flow"),
+  replayed("letter"));
 
 export const discardLetters = (filter) => confirmJob("Discard dead letters", "dlq.discard", filter,
   (job, show, run) => show(h("p", `${plural(job.discarded ?? 0, "letter")} will be removed for good.`),
@@ -70,11 +81,8 @@ export const discardLetters = (filter) => confirmJob("Discard dead letters", "dl
   (job) => `Discarded ${plural(job.discarded ?? 0, "letter")}.`);
 
 export const replayUnrouted = (scope) => confirmJob(`Replay unrouted ${scope.eventKind}`, "replay", { ...scope, unrouted: true },
-  (job, show, run) => show([
-    h("p", `${plural(job.replayed, "retained event")} of this kind can be routed now.`),
-    skipped(job, "Still without a route"),
-  ], h("button.primary", { disabled: !job.replayed, onclick: () => run() }, `Replay ${count(job.replayed)}`)),
-  (job) => `Replayed ${plural(job.replayed, "event")}.`);
+  offerReplay((n) => `${plural(n, "retained event")} of this kind can be routed now.`, "Still without a route"),
+  replayed("event"));
 
 /** steer makes a request that is answered at once. */
 function steer(title, explanation, verb, operation, request) {

@@ -5,7 +5,7 @@ import { h, fill } from "../dom.js";
 import { count, plural, words } from "../format.js";
 import { card, clamp, disclosure, empty, facts, failure, filters, href, jsonDocument, link, nameOf, objectLink, payloadOf, pill, table, time } from "../parts.js";
 
-const REASONS = ["refused", "out-of-tries", "waited-too-long", "record-absent", "unreadable", "killed-its-worker"];
+const REASONS = ["refused", "out-of-tries", "waited-too-long", "record-absent", "unreadable", "killed-its-worker", "lost-its-flow"];
 
 /** actions offers a replay and a discard. Letters that fail after newest have not been seen, and are not discarded. */
 function actions(filter, then, { newest, suffix = "" } = {}) {

@@ -94,14 +94,14 @@ const quotas = (status) => status.quotas.length > 0 && card("Outbound calls", nu
 
 const last = (status, row) => h(recent(status, row) ? "span" : "span.muted", duration(since(status, row.last)) + " ago");
 
-const refusals = (status) => card("Refused webhooks", null, status.refused.length === 0 ? empty("None since the start.") : table(status.refused, {
+const refusals = (status) => card("Refused webhooks", null, status.refused.length === 0 ? empty("None in the history.") : table(status.refused, {
   "Namespace": (r) => r.key.namespace || h("span.muted", "unknown"),
   "Reason": (r) => `${r.key.status} ${words(r.key.reason)}`,
   "Total.number": (r) => count(r.total),
   "Last.number": (r) => last(status, r),
 }));
 
-const unrouted = (status) => card("Unrouted kinds", null, status.unrouted.length === 0 ? empty("None since the start.") : table(status.unrouted, {
+const unrouted = (status) => card("Unrouted kinds", null, status.unrouted.length === 0 ? empty("None in the history.") : table(status.unrouted, {
   "Kind": (r) => link("events", r.key, `${r.key.namespace} · ${r.key.eventKind || "no kind"}`),
   "Total.number": (r) => count(r.total),
   "Last.number": (r) => last(status, r),

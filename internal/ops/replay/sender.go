@@ -1,0 +1,240 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/internal/concur"
+	"github.com/sluice/sluice/internal/ops/api"
+	"github.com/sluice/sluice/internal/ops/job"
+	"github.com/sluice/sluice/internal/task"
+	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams"
+)
+
+const (
+	defaultRate           = 20_000
+	batchSize, batchBytes = 1000, 4 << 20
+)
+
+// A cursor is what a replay cannot find again in the store.
+type cursor struct {
+	// Begun says that the job has passed the checks that come before any change.
+	Begun bool `json:"begun,omitempty"`
+	// Flows are those that it began with, if its request names none.
+	Flows []string `json:"flows,omitempty"`
+	// Counted is the sequence through which the job's report counts its events.
+	Counted uint64 `json:"counted,omitempty"`
+}
+
+// carryOut counts what a plan would do, and unless it is a dry run, does it.
+func (s *Service) carryOut(
+	ctx context.Context, p *plan, options api.ReplayOptions, action api.Action, bounds api.Bounds, j *job.Run[cursor],
+) error {
+	p.force = options.Force
+	report, counts := &j.Report, p.count()
+	report.Flows, report.Step, report.Progress, report.Total = p.flows, "replaying", 0, len(p.items)
+	if action.DryRun {
+		bounds.AtMost = counts.Replayed
+		report.Replayed, report.Skipped, report.Bounds = counts.Replayed, counts.Skipped, &bounds
+		report.Superseded, report.Uncertain = counts.Superseded, counts.Uncertain
+		return nil
+	}
+	if !j.Cursor.Begun {
+		if err := checkCount(counts.Replayed, action.AtMost); err != nil {
+			return err
+		}
+	}
+	// What is left alone is still in the plan of a job that goes on, and so is counted anew.
+	report.Skipped, report.Superseded, report.Uncertain = p.skipped, 0, 0
+	for i := range p.items {
+		if uncounted, _ := p.storedBy(&p.items[i], j.Cursor.Counted); uncounted {
+			report.Replayed++
+		}
+	}
+	j.Cursor.Begun, j.Cursor.Counted = true, max(j.Cursor.Counted, p.timeline.through())
+	if err := j.Save(ctx); err != nil {
+		return err
+	}
+	perSecond := int(cmp.Or(options.Rate, defaultRate))
+	send := &sender{
+		plan: p, job: j, history: s.Store.History(), packs: s.Packs,
+		// A tenth of a second's events go at a time.
+		limiter: rate.NewLimiter(rate.Limit(perSecond), min(max(perSecond/10, 1), batchSize)),
+	}
+	err := send.all(ctx)
+	if errors.Is(context.Cause(ctx), task.ErrCancelled) && err != nil {
+		return cmp.Or(send.mend(context.WithoutCancel(ctx), true), err)
+	}
+	return err
+}
+
+// A sender stores a plan's runs as new arrivals.
+type sender struct {
+	plan    *plan
+	job     *job.Run[cursor]
+	history *streams.History
+	packs   Packs
+	limiter *rate.Limiter
+}
+
+func (s *sender) all(ctx context.Context) error {
+	for items := s.plan.items; len(items) > 0; {
+		batch, sending := s.nextBatch(items)
+		if err := s.limiter.WaitN(ctx, sending); err != nil {
+			return err
+		}
+		entries, err := s.load(ctx, batch)
+		if err != nil {
+			return err
+		}
+		// A batch that has begun is finished, so that the counts are true.
+		if err := s.send(context.WithoutCancel(ctx), batch, entries); err != nil {
+			return err
+		}
+		items = items[len(batch):]
+	}
+	return nil
+}
+
+// nextBatch returns the first of items, and how many of those are to be sent.
+func (s *sender) nextBatch(items []item) (batch []item, sending int) {
+	n := 0
+	for size := 0; n < min(len(items), batchSize) && sending < s.limiter.Burst() && size < batchBytes; n++ {
+		size += int(items[n].size)
+		if len(s.plan.decide(&items[n]).send) > 0 {
+			sending++
+		}
+	}
+	return items[:n], sending
+}
+
+// load returns a batch's entries, once there is room for them.
+func (s *sender) load(ctx context.Context, batch []item) ([]*entry, error) {
+	sequences := make([]uint64, len(batch))
+	for i := range batch {
+		sequences[i] = batch[i].sequence
+	}
+	lacksRoom := func(e *entry) bool {
+		return slices.ContainsFunc(e.runs, func(r run) bool { return !s.plan.from.admits(r) })
+	}
+	report := &s.job.Report
+	for {
+		entries, err := s.plan.from.load(ctx, sequences)
+		if err != nil || !slices.ContainsFunc(entries, lacksRoom) {
+			report.Step = "replaying"
+			return entries, err
+		}
+		if err := s.job.Show(ctx, "waiting for the backlog to drain", report.Progress, report.Total); err != nil {
+			return nil, err
+		}
+		concur.Sleep(ctx, time.Second)
+	}
+}
+
+// send stores a batch, saves its counts, and only then closes its entries. So a
+// crash at any point loses none, and the next pass finds those that are stored.
+func (s *sender) send(ctx context.Context, batch []item, entries []*entry) error {
+	p := s.plan
+	if err := p.timeline.catchUp(ctx); err != nil {
+		return err
+	}
+	var arrivals []streams.Resubmission
+	decisions, sent := make([]decision, len(batch)), make([]int, len(batch))
+	for i := range batch {
+		decisions[i] = p.decide(&batch[i])
+		// An edit of the pack may have changed the runs since they were planned.
+		for _, r := range entries[i].runs {
+			if slices.Contains(decisions[i].send, r.Origin) {
+				arrivals = append(arrivals, r.Resubmission)
+				sent[i]++
+			}
+		}
+		for _, r := range batch[i].runs {
+			r.track.pending--
+		}
+	}
+	if err := s.store(ctx, arrivals); err != nil {
+		return err
+	}
+	if err := s.mend(ctx, false); err != nil {
+		return err
+	}
+	var replayed []*entry
+	for i, d := range decisions {
+		s.count(&batch[i], d, sent[i] > 0)
+		if sent[i] == len(d.send) && (sent[i] > 0 || d.stored) {
+			replayed = append(replayed, entries[i])
+		}
+	}
+	s.job.Cursor.Counted = p.timeline.through()
+	if err := s.job.Save(ctx); err != nil {
+		return err
+	}
+	return p.from.close(ctx, replayed)
+}
+
+// store writes new arrivals, and reads the history up to them.
+func (s *sender) store(ctx context.Context, arrivals []streams.Resubmission) error {
+	if err := s.job.Check(); err != nil {
+		return err
+	}
+	if err := s.history.Resubmit(ctx, s.job.Report.ID, arrivals); err != nil {
+		return err
+	}
+	return s.plan.timeline.catchUp(ctx)
+}
+
+func (s *sender) count(it *item, d decision, sent bool) {
+	report := &s.job.Report
+	report.Progress++
+	countHeld(report, d.held)
+	// Of two jobs that store the same at once, the stream keeps the first one's.
+	own, other := s.plan.storedBy(it, 0)
+	switch {
+	case sent && (own || !other):
+		report.Replayed++
+	case !own && (other || d.held == safe):
+		report.Skipped++
+	}
+}
+
+// mend gives a flow its object's newest event again, where a replay has come
+// after that and no later one is to follow. That happens if the event arrived in
+// the moment between a decision and its write, or if the job is stopping.
+func (s *sender) mend(ctx context.Context, stopping bool) error {
+	for !s.plan.force {
+		var arrivals []streams.Resubmission
+		for t := range s.plan.timeline.behind {
+			if t.pending > 0 && !stopping {
+				continue
+			}
+			delete(s.plan.timeline.behind, t)
+			newest, err := s.history.Event(ctx, t.newestAt)
+			if errors.Is(err, streams.ErrGone) {
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			again := newest.QueueEnvelope
+			again.Replay = &pipeline.Replay{Of: t.newest, Alone: true, Flow: t.flow}
+			for _, r := range runsOf(s.packs, fmt.Sprint(s.job.Report.ID, "/after/", t.behind), again) {
+				arrivals = append(arrivals, r.Resubmission)
+			}
+		}
+		if len(arrivals) == 0 {
+			break
+		}
+		if err := s.store(ctx, arrivals); err != nil {
+			return err
+		}
+	}
+	return nil
+}

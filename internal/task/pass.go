@@ -1,0 +1,85 @@
+package task
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/pipeline"
+)
+
+// Work does one pass of a task, from its cursor on. It must stop when ctx ends,
+// and bear a repeat of what it did since its last save. After an error it is
+// called again, unless that is a [pipeline.GiveUpError].
+type Work func(ctx context.Context, pass *Pass) error
+
+// A Pass is one holder's go at a task. It is for one goroutine.
+type Pass struct {
+	// Task is the record as of the last save.
+	Task Task
+
+	board *Board
+	lease Lease
+	token string
+}
+
+var errNotDue = errors.New("the task is not due")
+
+// begin takes a task over from whoever ran it last. It returns nil if the task
+// has ended, or is not due.
+func begin(ctx context.Context, board *Board, lease Lease, id ID) (*Pass, error) {
+	p := &Pass{board: board, lease: lease, token: rand.Text()}
+	r, err := board.edit(ctx, id, func(r *record) error {
+		now := time.Now()
+		switch {
+		case r.Ended(), r.State == Waiting && now.Before(r.Due):
+			return errNotDue
+		case r.Cancelling:
+			r.end(Cancelled, ErrCancelled, now)
+		default:
+			r.State, r.Pass = Running, p.token
+		}
+		return lease.Check()
+	})
+	if errors.Is(err, errNotDue) {
+		return nil, nil
+	}
+	if err != nil || r.Ended() {
+		return nil, err
+	}
+	p.Task = r.Task
+	return p, nil
+}
+
+// Check returns [pipeline.ErrLeaseLost] if another process may have the task by
+// now. It makes no request. Call it just before an effect that no save fences.
+func (p *Pass) Check() error { return p.lease.Check() }
+
+// Save stores the cursor and the progress, or returns [pipeline.ErrLeaseLost] if
+// another pass has begun. A nil cursor keeps the stored one.
+func (p *Pass) Save(ctx context.Context, cursor json.RawMessage, progress Progress) error {
+	return p.edit(ctx, func(r *record) {
+		if cursor != nil && !bytes.Equal(cursor, r.Cursor) {
+			r.Cursor, r.Failures, r.LastError = cursor, 0, ""
+		}
+		r.Progress = progress
+	})
+}
+
+func (p *Pass) edit(ctx context.Context, change func(*record)) error {
+	r, err := p.board.edit(ctx, p.Task.ID, func(r *record) error {
+		if r.Pass != p.token {
+			return pipeline.ErrLeaseLost
+		}
+		change(r)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	p.Task = r.Task
+	return nil
+}
