@@ -135,7 +135,7 @@ func (r result) trim(needs parts, spare int) result {
 func smallFields(v formula.Value, at formula.Path, room int) (fields parts, left int) {
 	const deepest = 4
 	for key, field := range v.Entries() {
-		path := formula.Path(slices.Concat(at, formula.Path{key}))
+		path := slices.Concat(at, formula.Path{key})
 		size := len(key) + len(field.String())
 		for _, step := range path { // The path is stored too.
 			size += len(step) + len(`"",`)

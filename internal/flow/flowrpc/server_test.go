@@ -163,7 +163,7 @@ func TestADispatchersStopReachesItsRunsWithoutCancellingThem(t *testing.T) {
 	if r := <-results; !strings.Contains(expectWait(t, r.err).Reason, "dispatcher is stopping") {
 		t.Errorf("the run that had not started: %v", r.err)
 	}
-	<-g.stopped
+	check(t, <-g.stopped)
 	close(g.open)
 	if r := <-results; expectWait(t, r.err).Reason != "stopped" || string(r.progress) != `"halfway"` {
 		t.Errorf("got %s, %v", r.progress, r.err)

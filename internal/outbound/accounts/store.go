@@ -162,7 +162,9 @@ func (s *Store) List(ctx context.Context, namespace string) ([]Summary, error) {
 		if e.key == accountKey(e.Holder) {
 			places[e.Holder] = len(summaries)
 			otherKey := keyErr == nil && e.open(aead, new(any)) != nil
-			summaries = append(summaries, Summary{Holder: e.Holder, BaseURL: e.BaseURL, Added: e.Added, OtherKey: otherKey})
+			summaries = append(summaries, Summary{
+				Holder: e.Holder, BaseURL: e.BaseURL, Added: e.Added, OtherKey: otherKey,
+			})
 		} else if place, ok := places[e.Holder]; ok {
 			summaries[place].Revoked = e.Revoked
 		}

@@ -59,8 +59,10 @@ type queue[K comparable, In, Out any] struct {
 func newQueue[K comparable, In, Out any](
 	ctx context.Context, cfg *Config[K, In, Out], key K, mu *sync.Mutex,
 ) *queue[K, In, Out] {
-	q := &queue[K, In, Out]{cfg: cfg, key: key, mu: mu, wake: make(chan struct{}, 1), previous: 1}
-	q.ctx, q.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	q := &queue[K, In, Out]{
+		cfg: cfg, key: key, ctx: ctx, cancel: cancel, mu: mu, wake: make(chan struct{}, 1), previous: 1,
+	}
 	if cfg.Parallel > 0 {
 		q.slots = make(chan struct{}, cfg.Parallel)
 	}

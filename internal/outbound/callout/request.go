@@ -58,15 +58,15 @@ func (r *request) url() string {
 	if len(r.path) > 0 {
 		path = strings.TrimSuffix(r.address.path, "/") + string(r.path)
 	}
-	target := r.address.scheme + "://" + r.address.host + path
-	separator := "?"
-	for _, query := range []string{r.address.query, string(r.query)} {
-		if query != "" {
-			target += separator + query
-			separator = "&"
-		}
+	query := r.address.query
+	if query != "" && len(r.query) > 0 {
+		query += "&"
 	}
-	return target
+	query += string(r.query)
+	if query != "" {
+		path += "?" + query
+	}
+	return r.address.scheme + "://" + r.address.host + path
 }
 
 // fitsHeader says whether value can stand in a header without ending its line.

@@ -18,7 +18,7 @@ import (
 )
 
 // reopenAfter spaces the tries to connect during an outage, however much work waits.
-const reopenAfter = 250 * time.Millisecond
+const reopenAfter = time.Second
 
 var errClosed = &pipeline.WaitError{Reason: "the process has closed its databases, as it is stopping"}
 

@@ -92,7 +92,7 @@ func (f *family) follow(node ast.Node, path Path) []Path {
 
 // followItems returns what call reads of its first argument, which is at path.
 func (f *family) followItems(call *ast.BuiltinNode, path Path) []Path {
-	itemsAlone := Path(slices.Concat(path, Path{AnyItem, noField}))
+	itemsAlone := slices.Concat(path, Path{AnyItem, noField})
 	if call.Name == "len" {
 		return []Path{itemsAlone}
 	}
