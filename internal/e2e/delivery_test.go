@@ -23,12 +23,11 @@ func answering(status int) func(testenv.Delivery) int {
 	return func(testenv.Delivery) int { return status }
 }
 
-func TestRepeatsAreDroppedAcrossRestarts(t *testing.T) {
+func TestRepeatsAreDroppedAcrossRestartsAndWithNoHistory(t *testing.T) {
 	t.Parallel()
-	w := start(t, "", testenv.Options{})
+	w := start(t, "", testenv.Options{Config: sluice.Config{Retain: time.Second}})
 	var items, ids []string
 	for round := range 3 {
-		// Enough for an atomic batch, which the repeats among them would spoil.
 		for range 30 {
 			ids = append(ids, fmt.Sprint(len(ids)))
 			items = append(items, change(ids[len(ids)-1], 1))
@@ -36,11 +35,13 @@ func TestRepeatsAreDroppedAcrossRestarts(t *testing.T) {
 		w.sender.Send(t, array(items...))
 		w.sender.Send(t, items[round])
 		wantEvents(t, w.Await(t, len(ids)), ids...)
+		if round > 0 { // the first round's ids are known from the events alone
+			history := must(w.JetStream(t).Stream(t.Context(), "SLUICE_EVENTS"))
+			testenv.Eventually(t, "the history is gone", func() bool {
+				return must(history.Info(t.Context())).State.Msgs == 0
+			})
+		}
 		w.Restart(t)
-	}
-	stream := must(w.JetStream(t).Stream(t.Context(), "SLUICE_EVENTS"))
-	if window := stream.CachedInfo().Config.Duplicates; window != 72*time.Hour {
-		t.Errorf("repeats are known for %v", window)
 	}
 }
 
