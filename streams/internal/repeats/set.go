@@ -12,7 +12,7 @@ import (
 // rows, and the set stores the other eight. That tells 78 bits apart.
 type fingerprint [10]byte
 
-const rows, layerWidth = 1 << 14, 32
+const rows, layerWidth = 1 << 14, 64
 
 func (f fingerprint) split() (row int, value uint64) {
 	return int(binary.BigEndian.Uint16(f[:]) % rows), binary.BigEndian.Uint64(f[2:])
