@@ -26,7 +26,8 @@ func (s Packs) Put(ctx context.Context, packs []*pack.Pack) error {
 	encoded := make([][]byte, len(packs))
 	for i, p := range packs {
 		var err error
-		if encoded[i], err = p.Encode(); err != nil {
+		encoded[i], err = p.Encode()
+		if err != nil {
 			return fmt.Errorf("pack %s: %w", p.Namespace, err)
 		}
 		if len(encoded[i]) > jet.MaxInline {

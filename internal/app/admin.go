@@ -15,14 +15,15 @@ import (
 // startAdmin serves the admin port from early on, so that a slow start does
 // not look like a dead process.
 func (a *App) startAdmin(ctx context.Context) (*http.ServeMux, error) {
-	listener, err := a.listen(ctx, a.cfg.Admin, "--admin")
+	token, err := console.LoadToken(a.secrets, a.cfg.Data)
 	if err != nil {
 		return nil, err
 	}
-	a.Admin = listener.Addr()
-	if a.ConsoleToken, err = console.LoadToken(a.secrets, a.cfg.Data); err != nil {
+	listener, err := listen(ctx, a.cfg.Admin, "--admin")
+	if err != nil {
 		return nil, err
 	}
+	a.Admin, a.ConsoleToken = listener.Addr(), token
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
@@ -32,7 +33,10 @@ func (a *App) startAdmin(ctx context.Context) (*http.ServeMux, error) {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	a.serve(&http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute}, listener)
+	server := &http.Server{
+		Handler: mux, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+	a.background(func(ctx context.Context) { serve(ctx, server, listener, a.cfg.Log) })
 	return mux, nil
 }
 

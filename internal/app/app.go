@@ -7,10 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"log/slog"
 	"net"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -21,66 +18,18 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/sluice/sluice/internal/concur"
-	"github.com/sluice/sluice/internal/flow/flowrpc"
 	"github.com/sluice/sluice/internal/ops/console"
 	"github.com/sluice/sluice/internal/pack/inforce"
 	"github.com/sluice/sluice/internal/pack/install"
 	"github.com/sluice/sluice/internal/secret"
-	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams"
 )
-
-// drainFor is how long HTTP requests may go on once a process is to stop. Runs
-// have no such limit: each ends with the step that it is in.
-const drainFor = 10 * time.Second
 
 // A process that is to stop waits this long for a lost connection to come back.
 const reconnectPatience = 2 * time.Second
 
 // A start waits up to startPatience for NATS.
 const startPatience, startAgainAfter = time.Minute, 250 * time.Millisecond
-
-// The defaults of a [Config], for those who fill one in.
-const (
-	DefaultPacks      = "packs"
-	DefaultData       = ".sluice"
-	DefaultListen     = ":8080"
-	DefaultAdmin      = "127.0.0.1:8081"
-	DefaultNATSListen = "127.0.0.1:4222"
-)
-
-// Roles says which parts a process plays.
-type Roles struct{ Ingest, Dispatch, Flowrunner bool }
-
-// AllRoles is `sluice up`.
-var AllRoles = Roles{true, true, true}
-
-// Config is a process's settings. The command line's help explains them.
-type Config struct {
-	Roles Roles
-	// NATS is a server's URL. If it is empty, one is embedded at NATSListen.
-	NATS, NATSListen string
-	Data, Secrets    string
-	Listen, Admin    string
-	PublicURL        string
-	// Packs, if set, is a folder to apply, and to apply again when it changes.
-	Packs       string
-	Layout      streams.Layout
-	Concurrency int
-	// MaxMemory bounds a dispatcher's memory, in bytes. Zero is the default.
-	MaxMemory int64
-	// Flows serves external flows in this process.
-	Flows map[flowrpc.Flow]pipeline.FlowInvoker
-	Log   *slog.Logger
-}
-
-// CheckPublicURL refuses a [Config.PublicURL] to which no path can be added.
-func CheckPublicURL(address string) error {
-	if u, err := url.Parse(address); address != "" && (err != nil || u.Host == "" || u.RawQuery != "") {
-		return fmt.Errorf("the public URL must be like https://hooks.example.com, not %q", address)
-	}
-	return nil
-}
 
 // An App is a running process.
 type App struct {
@@ -100,9 +49,9 @@ type App struct {
 	freeSpace func() int64    // nil unless NATS is embedded
 	observer  *observer
 
+	stack
 	running atomic.Bool
 	checks  []func() error
-	closers []func()
 	close   sync.Once
 }
 
@@ -120,10 +69,7 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 		}
 	}()
 	// What fails quickly comes first.
-	if cfg.MaxMemory < streams.MinMaxMemory {
-		return nil, fmt.Errorf("max-memory is %d bytes: it must be %d MiB or more", cfg.MaxMemory, streams.MinMaxMemory>>20)
-	}
-	if err := CheckPublicURL(cfg.PublicURL); err != nil {
+	if err := cfg.check(); err != nil {
 		return nil, err
 	}
 	if err := a.openFolder(); err != nil {
@@ -137,9 +83,11 @@ func Start(ctx context.Context, cfg Config) (_ *App, err error) {
 	}
 	var webhooks net.Listener
 	if cfg.Roles.Ingest {
-		if webhooks, err = a.listen(ctx, cfg.Listen, "--listen"); err != nil {
+		webhooks, err = listen(ctx, cfg.Listen, "--listen")
+		if err != nil {
 			return nil, err
 		}
+		a.onClose(func() { _ = webhooks.Close() }) // its server may have closed it
 		a.Webhooks = webhooks.Addr()
 	}
 	admin, err := a.startAdmin(ctx)
@@ -222,14 +170,6 @@ func (a *App) Close() {
 	})
 }
 
-// closeDownTo closes all but the first n things that were started.
-func (a *App) closeDownTo(n int) {
-	for _, closer := range slices.Backward(a.closers[n:]) {
-		closer()
-	}
-	a.closers = a.closers[:n]
-}
-
 // Ready returns nil if the process can do its work now, and else why not.
 func (a *App) Ready() error {
 	if !a.running.Load() {
@@ -246,56 +186,8 @@ func (a *App) Ready() error {
 	return nil
 }
 
-func (a *App) onClose(closer func()) { a.closers = append(a.closers, closer) }
-
-// background runs work until its turn comes in Close, which waits for it.
-func (a *App) background(work func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var done sync.WaitGroup
-	done.Go(func() { work(ctx) })
-	a.onClose(func() {
-		cancel()
-		done.Wait()
-	})
-}
-
-func (a *App) listen(ctx context.Context, address, flag string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
-	}
-	a.onClose(func() { _ = listener.Close() }) // its server may have closed it
-	return listener, nil
-}
-
-type httpServer interface {
-	Serve(net.Listener) error
-	Shutdown(context.Context) error
-}
-
-// serve serves HTTP until its turn comes in Close, and then lets requests end.
-func (a *App) serve(server httpServer, listener net.Listener) {
-	a.background(func(ctx context.Context) {
-		var serving sync.WaitGroup
-		defer serving.Wait()
-		serving.Go(func() {
-			if err := server.Serve(listener); ctx.Err() == nil {
-				a.cfg.Log.Error("stopped serving HTTP", "address", listener.Addr(), "error", err)
-			}
-		})
-		<-ctx.Done()
-		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainFor)
-		defer cancel()
-		_ = server.Shutdown(draining) // a straggler's events are not stored, and it is told so
-		_ = listener.Close()          // in case Serve had not begun
-	})
-}
-
-// LocalURL returns the URL by which this machine reaches a listener.
-func LocalURL(addr net.Addr) string {
-	host, port, _ := net.SplitHostPort(addr.String()) // a TCP address always splits
-	if net.ParseIP(host).IsUnspecified() {
-		host = "localhost"
-	}
-	return "http://" + net.JoinHostPort(host, port)
+// every repeats step until its turn comes in Close. job completes "cannot …".
+func (a *App) every(interval time.Duration, job string, step func(context.Context) error) {
+	loops := a.store.Loops()
+	a.background(func(ctx context.Context) { loops.Every(ctx, interval, job, step) })
 }

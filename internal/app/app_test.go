@@ -31,7 +31,8 @@ func TestAStopIsQuickWhenNATSIsGone(t *testing.T) {
 	destination.Await(t, 1)
 	server.Stop()
 	began := time.Now()
-	if s.Close(); time.Since(began) > 8*time.Second {
+	s.Close()
+	if time.Since(began) > 8*time.Second {
 		t.Errorf("it took %v", time.Since(began))
 	}
 }

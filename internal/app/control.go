@@ -3,14 +3,11 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
 	"github.com/sluice/sluice/internal/ops/erase"
-	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/history"
 	"github.com/sluice/sluice/internal/ops/job"
 	"github.com/sluice/sluice/internal/ops/letters"
@@ -34,8 +31,15 @@ const indexEvery = 2 * time.Second
 func (a *App) newResponder(lanes func() []pipeline.LaneStatus) *peer.Responder {
 	responder := peer.NewResponder(a.store.Conn(), a.name)
 	process := &status.Process{
-		Replica: api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
-		Embeds:  a.cfg.NATS == "", Stats: a.observer.stats, Faults: a.faults, Lanes: lanes,
+		Replica:     api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
+		Embeds:      a.cfg.NATS == "",
+		Stats:       a.observer.stats,
+		Lanes:       lanes,
+		Loops:       a.store.Loops(),
+		Packs:       a.packs,
+		Folder:      a.folder,
+		Secrets:     a.secrets,
+		SecretNames: a.cfg.Roles.secretNames,
 	}
 	process.Register(responder)
 	return responder
@@ -97,18 +101,10 @@ func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operati
 	if err := a.startResponder(responder); err != nil {
 		return ops, err
 	}
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, refreshEvery, "read the pauses", pauses.Refresh)
-	})
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, indexEvery, "index the dead letters", ops.letters.Refresh)
-	})
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, indexEvery, "count the unrouted events", unrouted.Refresh)
-	})
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, status.WatchEvery, "see whether the inbox and the partitions move", overview.WatchQueues)
-	})
+	a.every(refreshEvery, "read the pauses", pauses.Refresh)
+	a.every(indexEvery, "index the dead letters", ops.letters.Refresh)
+	a.every(indexEvery, "count the unrouted events", unrouted.Refresh)
+	a.every(status.WatchEvery, "see whether the inbox and the partitions move", overview.WatchQueues)
 	server, err := control.Serve(a.store.Conn(), table)
 	if err != nil {
 		return ops, err
@@ -130,61 +126,4 @@ func (a *App) installedPack(ctx context.Context, namespace string) (*pack.Pack, 
 		return nil, err
 	}
 	return compiled.Pack, nil
-}
-
-// faults returns what this process knows to be wrong with itself.
-func (a *App) faults() health.Faults {
-	packs := a.packs.Current()
-	faults := health.Faults{Loops: a.store.Loops().Troubles()}
-	for _, p := range packs.Packs() {
-		for _, name := range a.cfg.Roles.secretNames(p) {
-			if _, err := a.secrets.Secret(name); err != nil {
-				faults.MissingSecrets = append(faults.MissingSecrets, fmt.Sprintf("%s (%s)", name, p.Namespace))
-			}
-		}
-	}
-	for _, fault := range packs.Faults() {
-		faults.UnreadablePacks = append(faults.UnreadablePacks,
-			health.UnreadablePack{Namespace: fault.Namespace, Error: fault.Err.Error(), LastGood: fault.LastGood})
-	}
-	if a.folder != nil {
-		state := a.folder.State()
-		// An operator may have removed one since the folder was last applied.
-		faults.MissingFiles = slices.DeleteFunc(slices.Clone(state.Missing), func(namespace string) bool {
-			return !slices.Contains(packs.Namespaces(), namespace)
-		})
-		if state.Refused != nil {
-			faults.FolderRefused = state.Refused.Error()
-		}
-	}
-	return faults
-}
-
-func (r Roles) names() (names []string) {
-	if r.Dispatch {
-		names = append(names, api.RoleDispatch)
-	}
-	if r.Flowrunner {
-		names = append(names, api.RoleFlowrunner)
-	}
-	if r.Ingest {
-		names = append(names, api.RoleIngest)
-	}
-	return names
-}
-
-// secretNames returns those of a pack that the roles may ask for.
-func (r Roles) secretNames(p *pack.Pack) []string {
-	var names []string
-	if r.Ingest {
-		names = p.SigningSecretNames()
-	}
-	if r.Dispatch {
-		names = append(names, p.ReadSecretNames()...)
-	}
-	if r.Flowrunner {
-		names = append(names, p.FlowSecretNames()...)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

@@ -28,19 +28,12 @@ func (a *App) startObserver(ctx context.Context) (err error) {
 	a.observer = o
 	a.onClose(o.failures.Flush)
 	process := telemetry.Process{Service: a.cfg.Roles.service(), Name: a.name}
-	if o.tracer, err = telemetry.NewTracer(ctx, process, o.failures); o.tracer != nil {
+	o.tracer, err = telemetry.NewTracer(ctx, process, o.failures)
+	if o.tracer != nil {
 		o.traceWebhook, o.traceCall = o.tracer.Webhook, o.tracer.Call
 		a.onClose(o.tracer.Close)
 	}
 	return err
-}
-
-// service names the program in traces.
-func (r Roles) service() string {
-	if names := r.names(); len(names) == 1 {
-		return "sluice-" + names[0]
-	}
-	return "sluice"
 }
 
 func (o *observer) webhook(r webhook.Report) {

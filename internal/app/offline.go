@@ -6,7 +6,8 @@ import "log/slog"
 // not running, and no role. Close stops it.
 func ServeData(data string, log *slog.Logger) (_ *App, err error) {
 	a := &App{cfg: Config{Data: data, NATSListen: "127.0.0.1:0", Log: log}}
-	if err = a.lockData(); err == nil {
+	err = a.lockData()
+	if err == nil {
 		_, err = a.startEmbedded()
 	}
 	if err != nil {

@@ -54,7 +54,8 @@ func (a *App) startPacks(ctx context.Context) error {
 	a.onClose(func() { _ = cache.Close() }) // each write was committed
 	compiler := compiler{roles: a.cfg.Roles, secrets: a.secrets}
 	if a.cfg.Roles.Dispatch || a.cfg.Roles.Flowrunner {
-		if compiler.deps, err = a.startCallouts(ctx, cache); err != nil {
+		compiler.deps, err = a.startCallouts(ctx, cache)
+		if err != nil {
 			return err
 		}
 	}
@@ -63,9 +64,7 @@ func (a *App) startPacks(ctx context.Context) error {
 		if err := poll(ctx); err != nil {
 			return err
 		}
-		a.background(func(ctx context.Context) {
-			a.store.Loops().Every(ctx, install.PollEvery, "apply the pack folder", poll)
-		})
+		a.every(install.PollEvery, "apply the pack folder", poll)
 	}
 	a.packs, err = inforce.Load(ctx, inforce.Config{
 		Store: a.store.Packs(), Cache: cache, Compile: compiler.compile, Log: a.cfg.Log,
@@ -77,9 +76,7 @@ func (a *App) startPacks(ctx context.Context) error {
 		return err
 	}
 	compiler.warnOfMissingSecrets(a.packs.Packs(), a.cfg.Log)
-	a.background(func(ctx context.Context) {
-		a.store.Loops().Every(ctx, refreshEvery, "refresh the packs", a.packs.Refresh)
-	})
+	a.every(refreshEvery, "refresh the packs", a.packs.Refresh)
 	return nil
 }
 
@@ -121,7 +118,10 @@ func (a *App) startCallouts(ctx context.Context, limits throttle.LimitProvider) 
 		Observe: a.observer.call, Trace: a.observer.traceCall,
 	})
 	a.onClose(engine.Close)
-	databases := database.NewPool(a.secrets, &database.Files{Bucket: a.store.AccountsBucket(), Decides: a.cfg.NATS == ""})
+	databases := database.NewPool(
+		a.secrets,
+		&database.Files{Bucket: a.store.AccountsBucket(), Decides: a.cfg.NATS == ""},
+	)
 	a.onClose(databases.Close)
 	return flow.Deps{
 		Callout: engine, Secrets: a.secrets, Databases: databases, Publisher: publisher.New(js), Logger: a.cfg.Log,
@@ -136,11 +136,13 @@ type compiler struct {
 }
 
 func (c compiler) compile(p *pack.Pack) (parts inforce.Parts, err error) {
-	if parts.Intake, err = intake.NewIntake(p, c.secrets); err != nil {
+	parts.Intake, err = intake.NewIntake(p, c.secrets)
+	if err != nil {
 		return parts, err
 	}
 	if c.roles.Dispatch {
-		if parts.Records, err = batchread.New(p, c.deps.Callout); err != nil {
+		parts.Records, err = batchread.New(p, c.deps.Callout)
+		if err != nil {
 			return parts, err
 		}
 	}

@@ -24,10 +24,11 @@ func (a *App) startIngest(listener net.Listener) {
 		return nil
 	})
 	a.background(writer.Run)
-	a.serve(webhook.NewServer(webhook.Config{
+	server := webhook.NewServer(webhook.Config{
 		Ingest: ingest, PublicURL: a.cfg.PublicURL, SpoolDir: a.cfg.Data,
 		Observe: a.observer.webhook, Trace: a.observer.traceWebhook, Log: a.cfg.Log,
-	}), listener)
+	})
+	a.background(func(ctx context.Context) { serve(ctx, server, listener, a.cfg.Log) })
 }
 
 func (a *App) startDispatch(ctx context.Context) error {
@@ -51,7 +52,11 @@ func (a *App) startDispatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	janitor := streams.JanitorConfig{Namespaces: a.packs.Namespaces, FreeSpace: a.freeSpace, DeadBytes: ops.letters.Bytes}
+	janitor := streams.JanitorConfig{
+		Namespaces: a.packs.Namespaces,
+		FreeSpace:  a.freeSpace,
+		DeadBytes:  ops.letters.Bytes,
+	}
 	memory := streams.NewMemory(a.cfg.MaxMemory)
 	a.join(a.store.Dispatchers(a.name), func(ctx context.Context, lease *streams.Lease) error {
 		partition, err := a.store.OpenPartition(ctx, lease, memory)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -26,16 +25,16 @@ const URLFile = "nats.url"
 // ErrDataInUse says that a data folder is locked.
 var ErrDataInUse = errors.New("another process is using the data folder")
 
-func (c *Config) dataFile(name string) string { return filepath.Join(c.Data, name) }
-
 func (a *App) lockData() error {
 	if err := os.MkdirAll(a.cfg.Data, 0o700); err != nil {
 		return fmt.Errorf("data folder: %w", err)
 	}
 	lock := flock.New(a.cfg.dataFile("lock"))
-	if locked, err := lock.TryLock(); err != nil {
+	locked, err := lock.TryLock()
+	if err != nil {
 		return fmt.Errorf("lock the data folder: %w", err)
-	} else if !locked {
+	}
+	if !locked {
 		return fmt.Errorf("%w %s; give each its own with --data", ErrDataInUse, a.cfg.Data)
 	}
 	a.onClose(func() { _ = lock.Close() }) // the process's end unlocks it too
@@ -46,7 +45,8 @@ func (a *App) openStore(ctx context.Context) error {
 	connect := func(name string, log *slog.Logger, more ...nats.Option) (*nats.Conn, error) {
 		return streams.Connect(a.cfg.NATS, name, log, more...)
 	}
-	if a.NATSURL = a.cfg.NATS; a.NATSURL == "" {
+	a.NATSURL = a.cfg.NATS
+	if a.NATSURL == "" {
 		server, err := a.startEmbedded()
 		if err != nil {
 			return err
@@ -99,10 +99,13 @@ func (a *App) startEmbedded() (*streams.Embedded, error) {
 			}
 		}
 	}
-	server, err := streams.StartEmbedded(streams.EmbeddedConfig{Dir: a.cfg.Data, Listen: a.cfg.NATSListen, Password: password, Offline: a.cfg.Roles == Roles{}, Log: a.cfg.Log})
+	server, err := streams.StartEmbedded(streams.EmbeddedConfig{
+		Dir: a.cfg.Data, Listen: a.cfg.NATSListen, Password: password, Offline: a.cfg.Roles == Roles{}, Log: a.cfg.Log,
+	})
 	if errors.Is(err, streams.ErrListen) {
 		return nil, fmt.Errorf("%w; choose another address with --nats-listen", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	a.onClose(server.Close)

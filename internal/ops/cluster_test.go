@@ -24,7 +24,19 @@ import (
 
 func (r *rig) startRole(roles app.Roles) *app.App {
 	const anyPort = "127.0.0.1:0"
-	a := ok(app.Start(r.t.Context(), app.Config{Roles: roles, NATS: r.NATSURL(), Data: r.t.TempDir(), Listen: anyPort, Admin: anyPort, Log: quiet}))
+	a := ok(
+		app.Start(
+			r.t.Context(),
+			app.Config{
+				Roles:  roles,
+				NATS:   r.NATSURL(),
+				Data:   r.t.TempDir(),
+				Listen: anyPort,
+				Admin:  anyPort,
+				Log:    quiet,
+			},
+		),
+	)
 	r.t.Cleanup(a.Close)
 	return a
 }
@@ -41,12 +53,22 @@ func TestTheServiceSeesEveryProcess(t *testing.T) {
 	r.startRole(app.Roles{Flowrunner: true})
 	ingest := r.startRole(app.Roles{Ingest: true}) // it has no secrets
 	r.await("four replicas share the work", func(status *api.Status) bool {
-		sharing := slices.DeleteFunc(slices.Clone(status.Replicas), func(r api.Replica) bool { return len(r.Partitions) != streams.DefaultPartitions/2 })
+		sharing := slices.DeleteFunc(
+			slices.Clone(status.Replicas),
+			func(r api.Replica) bool { return len(r.Partitions) != streams.DefaultPartitions/2 },
+		)
 		return len(status.Replicas) == 4 && len(sharing) == 2
 	})
 	tail := ok(api.OpTail.Call(t.Context(), r.client, api.TailRequest{}))
 
-	request := ok(http.NewRequestWithContext(t.Context(), http.MethodPost, app.LocalURL(ingest.Webhooks)+"/hooks/crm", strings.NewReader("{}")))
+	request := ok(
+		http.NewRequestWithContext(
+			t.Context(),
+			http.MethodPost,
+			app.LocalURL(ingest.Webhooks)+"/hooks/crm",
+			strings.NewReader("{}"),
+		),
+	)
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -64,19 +86,30 @@ func TestTheServiceSeesEveryProcess(t *testing.T) {
 
 	status := r.await("all is counted", func(status *api.Status) bool {
 		crm := status.Namespaces[0]
-		return crm.Backlog == 20 && crm.Done.Total == 40 && crm.Accepted.Total == 61 && len(status.Unrouted) == 1 && len(status.Refused) == 1
+		return crm.Backlog == 20 && crm.Done.Total == 40 && crm.Accepted.Total == 61 && len(status.Unrouted) == 1 &&
+			len(status.Refused) == 1
 	})
 	equal(t, "refused", status.Refused[0].Key.Reason, "missing_signature")
 	equal(t, "unrouted", status.Unrouted[0].Key.EventKind, "deal.won")
-	if a := status.Accounts[0]; a.Account != "7" || !a.Paused || a.Why != "paused" || a.Backlog != 20 || a.Oldest.IsZero() {
+	if a := status.Accounts[0]; a.Account != "7" || !a.Paused || a.Why != "paused" || a.Backlog != 20 ||
+		a.Oldest.IsZero() {
 		t.Errorf("the account is %+v", a)
 	}
 	equal(t, "tailed", len(ok(api.OpTail.Call(t.Context(), r.client, api.TailRequest{Watch: tail.Watch})).Entries), 42)
-	if secrets := r.check("secrets"); secrets.Level != health.Failed || !strings.Contains(secrets.Detail, "CRM_SECRET") {
+	if secrets := r.check(
+		"secrets",
+	); secrets.Level != health.Failed ||
+		!strings.Contains(secrets.Detail, "CRM_SECRET") {
 		t.Errorf("the doctor says %+v", secrets)
 	}
 
-	erased := r.finish(api.OpErase.Call(t.Context(), r.client, api.EraseRequest{Object: pipeline.Object{Namespace: "crm", Account: "7"}})).Erased
+	erased := r.finish(
+		api.OpErase.Call(
+			t.Context(),
+			r.client,
+			api.EraseRequest{Object: pipeline.Object{Namespace: "crm", Account: "7"}},
+		),
+	).Erased
 	equal(t, "erased", *erased, api.Erasure{Unfinished: 20, Events: 20})
 	r.sender.Send(t, `{"type":"contact.changed","account":"7","id":1}`)
 	equal(t, "resumed", ok(api.OpResume.Call(t.Context(), r.client, pause)).Changed, true)
@@ -86,7 +119,12 @@ func TestTheServiceSeesEveryProcess(t *testing.T) {
 func TestTheDoctorFindsAFlowThatNobodyServes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(o *testenv.Options) { o.Pack += "  audit: {external: true}\n" })
-	equal(t, "without a service", r.check("flows"), health.Check{Name: "flows", Level: health.Failed, Detail: "nobody serves sluice.flow.crm.audit"})
+	equal(
+		t,
+		"without a service",
+		r.check("flows"),
+		health.Check{Name: "flows", Level: health.Failed, Detail: "nobody serves sluice.flow.crm.audit"},
+	)
 	nc := r.Connect(t)
 	service := ok(nc.QueueSubscribeSync("sluice.flow.crm.audit", "audit"))
 	ok(nc.RTT())
@@ -126,11 +164,21 @@ func TestABackupUnderLoadLosesNoAcceptedEvent(t *testing.T) {
 			accepted.Add(1)
 		}
 	})
-	testenv.Eventually(t, "work has outlived the history", func() bool { return r.stream("SLUICE_KEPT").CachedInfo().State.Msgs > 0 })
+	testenv.Eventually(
+		t,
+		"work has outlived the history",
+		func() bool { return r.stream("SLUICE_KEPT").CachedInfo().State.Msgs > 0 },
+	)
 	var backup bytes.Buffer
 	promised := int(accepted.Load())
 	// The pauses give the janitor and the keepers their chance between two streams.
-	_, err := ok(streams.Open(t.Context(), r.Connect(t), quiet)).Backup(t.Context(), &backup, func(string, int, int) { time.Sleep(300 * time.Millisecond) })
+	_, err := ok(
+		streams.Open(t.Context(), r.Connect(t), quiet),
+	).Backup(
+		t.Context(),
+		&backup,
+		func(string, int, int) { time.Sleep(300 * time.Millisecond) },
+	)
 	stop.Store(true)
 	load.Wait()
 	r.Close()
@@ -140,7 +188,14 @@ func TestABackupUnderLoadLosesNoAcceptedEvent(t *testing.T) {
 
 	target := testenv.Cluster(t)[0]
 	restore := func(nc *nats.Conn, data []byte) error {
-		_, err := streams.Restore(t.Context(), nc, ok(zip.NewReader(bytes.NewReader(data), int64(len(data)))), 0, noMeter, quiet)
+		_, err := streams.Restore(
+			t.Context(),
+			nc,
+			ok(zip.NewReader(bytes.NewReader(data), int64(len(data)))),
+			0,
+			noMeter,
+			quiet,
+		)
 		return err
 	}
 	damaged := bytes.Clone(backup.Bytes())

@@ -28,7 +28,10 @@ func (r *rig) verdict() health.Verdict {
 // awaitFinding returns the first finding that is wanted.
 func (r *rig) awaitFinding(what string, wanted func(health.Finding) bool) health.Finding {
 	r.t.Helper()
-	findings := r.await(what, func(s *api.Status) bool { return slices.ContainsFunc(s.Health.Findings, wanted) }).Health.Findings
+	findings := r.await(
+		what,
+		func(s *api.Status) bool { return slices.ContainsFunc(s.Health.Findings, wanted) },
+	).Health.Findings
 	return findings[slices.IndexFunc(findings, wanted)]
 }
 
@@ -42,7 +45,12 @@ func (r *rig) awaitFailure(kind health.Kind, namespace string) health.Finding {
 		r.t.Errorf("beside %+v, the doctor says %+v", f, diagnosis)
 	}
 	_, metrics := r.request(http.MethodGet, r.AdminURL()+"/metrics", "")
-	series := fmt.Sprintf("\nsluice_cluster_findings{flow=%q,kind=%q,level=\"failed\",namespace=%q} ", f.Flow, kind, namespace)
+	series := fmt.Sprintf(
+		"\nsluice_cluster_findings{flow=%q,kind=%q,level=\"failed\",namespace=%q} ",
+		f.Flow,
+		kind,
+		namespace,
+	)
 	if !strings.Contains(metrics, "\nsluice_cluster_healthy 0") || !strings.Contains(metrics, series) {
 		r.t.Errorf("beside %+v, the metrics are\n%s", f, metrics)
 	}
@@ -74,7 +82,11 @@ routes: [{match: "*", flow: sync, retry: {maxBackoff: 1s}}]
 credentials: {api: {baseUrl: %q, %s}}
 flows: {sync: {concurrency: 4, steps: [{http: {credential: api, method: POST, path: "/%[1]s/{!event.account}"}}]}}
 `
-	if err := os.WriteFile(filepath.Join(dir, namespace+".yaml"), fmt.Appendf(nil, text, namespace, url, options), 0o600); err != nil {
+	if err := os.WriteFile(
+		filepath.Join(dir, namespace+".yaml"),
+		fmt.Appendf(nil, text, namespace, url, options),
+		0o600,
+	); err != nil {
 		panic(err)
 	}
 }
@@ -120,7 +132,10 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 		r.Sender(t, namespace).Send(t, oneForEach(accounts))
 	}
 	sent := time.Now()
-	r.awaitFinding("a stall shows", func(f health.Finding) bool { return f.Kind == health.KindStuck && f.Namespace == "down" })
+	r.awaitFinding(
+		"a stall shows",
+		func(f health.Finding) bool { return f.Kind == health.KindStuck && f.Namespace == "down" },
+	)
 	if took := time.Since(sent); took > promised {
 		t.Errorf("it took %v", took)
 	}
@@ -134,7 +149,10 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 			t.Errorf("want %q in %q", wants, f.Detail)
 		}
 	}
-	status := r.await("the busy flow is still far behind", func(s *api.Status) bool { return s.Namespaces[0].Backlog > 100 })
+	status := r.await(
+		"the busy flow is still far behind",
+		func(s *api.Status) bool { return s.Namespaces[0].Backlog > 100 },
+	)
 	for _, f := range status.Health.Findings {
 		if f.Namespace == "crm" || f.Namespace == "limited" {
 			t.Errorf("work that waits its turn has the finding %+v", f)
@@ -153,7 +171,10 @@ func TestARestartDoesNotMakeAStallLookFresh(t *testing.T) {
 	r.awaitFailure(health.KindStuck, "crm")
 	r.Restart(t)
 	r.connect()
-	verdict := r.await("the work is taken over", func(s *api.Status) bool { return s.Namespaces[0].Backlog == 3 }).Health
+	verdict := r.await(
+		"the work is taken over",
+		func(s *api.Status) bool { return s.Namespaces[0].Backlog == 3 },
+	).Health
 	if verdict.Level != health.Failed || !strings.Contains(verdict.Findings[0].Detail, "503") {
 		t.Errorf("got %+v", verdict)
 	}
@@ -216,7 +237,10 @@ func TestARefusedEditAndAMissingFileShowUntilTheyAreMended(t *testing.T) {
 	if err := os.Remove(filepath.Join(r.Config.Packs, "pack.yaml")); err != nil {
 		t.Fatal(err)
 	}
-	r.awaitFinding("the file is missed", func(f health.Finding) bool { return strings.Contains(f.Detail, "pack remove crm") })
+	r.awaitFinding(
+		"the file is missed",
+		func(f health.Finding) bool { return strings.Contains(f.Detail, "pack remove crm") },
+	)
 	r.sender.Send(t, changed(1))
 	r.destination.Await(t, 1)
 	r.WritePack(t, r.pack("", ""))
@@ -247,7 +271,8 @@ func TestAnUnreadablePackRefusesWebhooksForNowAndItsWorkWaits(t *testing.T) {
 		t.Errorf("got %+v", f)
 	}
 	r.await("the work waits for the pack", func(s *api.Status) bool {
-		return len(s.Namespaces) == 1 && s.Namespaces[0].Backlog == 5 && strings.Contains(s.Namespaces[0].Why, "format 99")
+		return len(s.Namespaces) == 1 && s.Namespaces[0].Backlog == 5 &&
+			strings.Contains(s.Namespaces[0].Why, "format 99")
 	})
 	ok(bucket.Put(t.Context(), "crm", good))
 	r.destination.Await(t, 5)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/ops/health"
@@ -77,8 +76,10 @@ func Backlog(ctx context.Context, asker Asker) (map[string]map[string]int, error
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(status.Replicas, func(r Replica) bool { return r.Silent && len(r.Partitions) > 0 }) {
-		return nil, errors.New("a dispatcher does not answer")
+	for _, finding := range status.Health.Findings {
+		if finding.Kind == health.KindReplica && finding.Level == health.Failed {
+			return nil, errors.New(finding.Detail)
+		}
 	}
 	backlog := map[string]map[string]int{}
 	for _, namespace := range status.Namespaces {

@@ -30,7 +30,12 @@ func newAuthor(t *testing.T) author {
 func (a author) run(stdin, command string, code int, want ...string) string {
 	a.Helper()
 	var out bytes.Buffer
-	if got := cli.Run(a.Context(), "sluice", strings.Fields(command), &cli.Terminal{In: strings.NewReader(stdin), Out: &out, Err: &out}); got != code {
+	if got := cli.Run(
+		a.Context(),
+		"sluice",
+		strings.Fields(command),
+		&cli.Terminal{In: strings.NewReader(stdin), Out: &out, Err: &out},
+	); got != code {
 		a.Fatalf("sluice %s: exit %d, want %d:\n%s", command, got, code, &out)
 	}
 	for _, text := range want {
@@ -100,7 +105,11 @@ func TestTryExplainsARefusalAndPrintsNoSecret(t *testing.T) {
 	a := newAuthor(t)
 	a.write("old.yaml", "extends: hubspot-v1\nsignature: {secret: PLANTED}")
 	t.Setenv("PLANTED", "first-planted")
-	request := a.run(`[{"subscriptionType":"deal.creation","objectId":1,"note":"second-planted"}]`, "send old.yaml - --print", 0)
+	request := a.run(
+		`[{"subscriptionType":"deal.creation","objectId":1,"note":"second-planted"}]`,
+		"send old.yaml - --print",
+		0,
+	)
 	t.Setenv("PLANTED", "second-planted")
 	if out := a.run(request, "pack try old.yaml -", 1, "mismatch", `"<secret>[{`); strings.Contains(out, "-planted") {
 		t.Errorf("a secret is in:\n%s", out)
@@ -147,7 +156,8 @@ func TestSendPostsANewEventEachTime(t *testing.T) {
 	a.run("", "send github --to "+server.URL, 0, "200 OK", "issues.opened")
 	a.run("{}", "send github - -H X-GitHub-Event:push --to "+server.URL, 1, "401", "another secret")
 	first, second := <-received, <-received
-	if first.URL.Path != "/hooks/github" || first.Header.Get("X-GitHub-Delivery") == second.Header.Get("X-GitHub-Delivery") {
+	if first.URL.Path != "/hooks/github" ||
+		first.Header.Get("X-GitHub-Delivery") == second.Header.Get("X-GitHub-Delivery") {
 		t.Errorf("got %s with %v, then %v", first.URL, first.Header, second.Header)
 	}
 }
@@ -156,7 +166,11 @@ func TestApplyListShowDiffRemove(t *testing.T) {
 	t.Setenv("SLUICE_NATS", testenv.NATS(t).URL())
 	a := newAuthor(t)
 	a.run("", "init shopify --namespace shop", 0)
-	a.edit("packs/shop.yaml", "      # Pass it on.", `      - http: {url: "http://a.test", json: [19.10, 9007199254740993, "007", "true", "$${KEPT}", "a\nb", null]} #`)
+	a.edit(
+		"packs/shop.yaml",
+		"      # Pass it on.",
+		`      - http: {url: "http://a.test", json: [19.10, 9007199254740993, "007", "true", "$${KEPT}", "a\nb", null]} #`,
+	)
 	a.run("", "pack apply", 0, "applied shop")
 	a.run("", "pack list", 0, "/hooks/shop")
 	a.run("", "pack diff", 0, "no changes")

@@ -39,7 +39,8 @@ type installed struct {
 func listPacks(packs []*pack.Pack) (_ []byte, err error) {
 	list := make([]installed, len(packs))
 	for i, p := range packs {
-		if list[i].Pack, err = p.Encode(); err != nil {
+		list[i].Pack, err = p.Encode()
+		if err != nil {
 			return nil, err
 		}
 	}

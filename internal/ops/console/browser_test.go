@@ -47,7 +47,8 @@ func newBrowser(t *testing.T) *browser {
 	listening.Go(func() {
 		for message, err := range messages {
 			// The browser logs each refusal of the API, which some tests ask for.
-			if err == nil && (message.Type == chromedp.ConsoleException || message.Type == chromedp.ConsoleError) && !strings.Contains(message.URL, "/api/") {
+			if err == nil && (message.Type == chromedp.ConsoleException || message.Type == chromedp.ConsoleError) &&
+				!strings.Contains(message.URL, "/api/") {
 				t.Errorf("the page logged: %s", message.Text)
 			}
 		}
@@ -85,7 +86,11 @@ func (b *browser) see(selector, text string) {
 			b.t.Log("the page shows:\n", evaluate[string](b, "document.body.innerText"))
 		}
 	}()
-	testenv.Eventually(b.t, fmt.Sprintf("%s shows %q", selector, text), func() bool { return evaluate[bool](b, "Boolean(%s)", find(selector, text)) })
+	testenv.Eventually(
+		b.t,
+		fmt.Sprintf("%s shows %q", selector, text),
+		func() bool { return evaluate[bool](b, "Boolean(%s)", find(selector, text)) },
+	)
 	seen = true
 }
 

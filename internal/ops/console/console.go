@@ -22,7 +22,8 @@ var web embed.FS
 
 // policy lets the page load only its own files, and turn no text into markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Config is what a console works with.
 type Config struct {
@@ -65,7 +66,8 @@ func guard(token *Token, next http.Handler) http.Handler {
 		}
 		// Digests are compared, so that the time does not give the length away.
 		got, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if a, b := sha256.Sum256([]byte(got)), sha256.Sum256([]byte(want)); subtle.ConstantTimeCompare(a[:], b[:]) != 1 {
+		a, b := sha256.Sum256([]byte(got)), sha256.Sum256([]byte(want))
+		if subtle.ConstantTimeCompare(a[:], b[:]) != 1 {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, http.StatusUnauthorized, "the console's token is missing or wrong")
 			return

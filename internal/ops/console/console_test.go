@@ -69,8 +69,10 @@ func ask(t *testing.T, method, url, body string, headers ...string) (status int,
 func TestTheAPIRefusesWhatItShould(t *testing.T) {
 	var log bytes.Buffer
 	s := testenv.Start(t, testenv.Options{
-		Config: sluice.Config{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))},
-		Pack:   crmPack(testenv.NewDestination(t)),
+		Config: sluice.Config{
+			Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		},
+		Pack: crmPack(testenv.NewDestination(t)),
 	})
 	token := generatedToken(t, s)
 	const auth, pause = "Authorization", `{"namespace":"crm"}`
@@ -93,13 +95,29 @@ func TestTheAPIRefusesWhatItShould(t *testing.T) {
 		"no such letter":     {"dlq.show", `{"sequence":7}`, []string{auth, bearer}, 404, "7"},
 		"no such operation":  {"erase", pause, []string{auth, bearer}, 404, "not found"},
 	} {
-		if status, _, text := ask(t, http.MethodPost, s.AdminURL()+"/api/"+c.path, c.body, c.headers...); status != c.status || !strings.Contains(text, c.says) {
+		if status, _, text := ask(
+			t,
+			http.MethodPost,
+			s.AdminURL()+"/api/"+c.path,
+			c.body,
+			c.headers...); status != c.status ||
+			!strings.Contains(text, c.says) {
 			t.Errorf("%s: got %d %s, want %d and %q", name, status, text, c.status, c.says)
 		}
 	}
 
 	// Had any of those got through, this would change nothing.
-	if _, _, text := ask(t, http.MethodPost, s.AdminURL()+"/api/pause", pause, auth, bearer); !strings.Contains(text, `"changed":true`) {
+	if _, _, text := ask(
+		t,
+		http.MethodPost,
+		s.AdminURL()+"/api/pause",
+		pause,
+		auth,
+		bearer,
+	); !strings.Contains(
+		text,
+		`"changed":true`,
+	) {
 		t.Errorf("a proper pause got %s", text)
 	}
 	s.Close()
@@ -111,13 +129,22 @@ func TestTheAPIRefusesWhatItShould(t *testing.T) {
 func TestThePageIsOnTheAdminPortAloneAndUnderAStrictPolicy(t *testing.T) {
 	s := testenv.Start(t, testenv.Options{Pack: crmPack(testenv.NewDestination(t))})
 	status, header, page := ask(t, http.MethodGet, s.AdminURL(), "")
-	if status != http.StatusOK || !strings.Contains(page, "<title>Sluice") || strings.Contains(page, generatedToken(t, s)) {
+	if status != http.StatusOK || !strings.Contains(page, "<title>Sluice") ||
+		strings.Contains(page, generatedToken(t, s)) {
 		t.Errorf("got %d %s", status, page)
 	}
-	if policy := header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
+	if policy := header.Get(
+		"Content-Security-Policy",
+	); !strings.Contains(policy, "default-src 'none'") ||
+		strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
 	}
-	if status, _, _ := ask(t, http.MethodGet, strings.TrimSuffix(s.WebhookURL("crm"), "hooks/crm"), ""); status != http.StatusNotFound {
+	if status, _, _ := ask(
+		t,
+		http.MethodGet,
+		strings.TrimSuffix(s.WebhookURL("crm"), "hooks/crm"),
+		"",
+	); status != http.StatusNotFound {
 		t.Errorf("the webhook port answers %d for the page", status)
 	}
 }
@@ -139,10 +166,23 @@ func TestAGeneratedTokenIsPrivateAndOutlivesARestart(t *testing.T) {
 
 func TestAChosenTokenRotatesWithoutARestart(t *testing.T) {
 	const old, next = "the-first-long-token", "the-second-long-token"
-	s := testenv.Start(t, testenv.Options{Pack: crmPack(testenv.NewDestination(t)), SecretValues: map[string]string{console.TokenSecret: old}})
+	s := testenv.Start(
+		t,
+		testenv.Options{
+			Pack:         crmPack(testenv.NewDestination(t)),
+			SecretValues: map[string]string{console.TokenSecret: old},
+		},
+	)
 	check := func(token string, want int) {
 		t.Helper()
-		if status, _, text := ask(t, http.MethodPost, s.AdminURL()+"/api/packs", "{}", "Authorization", "Bearer "+token); status != want {
+		if status, _, text := ask(
+			t,
+			http.MethodPost,
+			s.AdminURL()+"/api/packs",
+			"{}",
+			"Authorization",
+			"Bearer "+token,
+		); status != want {
 			t.Errorf("%q got %d %s, want %d", token, status, text, want)
 		}
 	}
@@ -155,7 +195,11 @@ func TestAChosenTokenRotatesWithoutARestart(t *testing.T) {
 	check("", http.StatusServiceUnavailable)
 	s.WriteSecret(t, console.TokenSecret, "short")
 	check("short", http.StatusServiceUnavailable)
-	if _, err := console.LoadToken(secret.Source{Dir: s.Config.Secrets}, t.TempDir()); err == nil || !strings.Contains(err.Error(), "at least 16") {
+	if _, err := console.LoadToken(
+		secret.Source{Dir: s.Config.Secrets},
+		t.TempDir(),
+	); err == nil ||
+		!strings.Contains(err.Error(), "at least 16") {
 		t.Errorf("a start with a short token got %v", err)
 	}
 }

@@ -18,7 +18,11 @@ import (
 func linkOfUp(t *testing.T, data string) (link string) {
 	t.Helper()
 	packs := t.TempDir()
-	if err := os.WriteFile(filepath.Join(packs, "crm.yaml"), []byte(crmPack(testenv.NewDestination(t))), 0o600); err != nil {
+	if err := os.WriteFile(
+		filepath.Join(packs, "crm.yaml"),
+		[]byte(crmPack(testenv.NewDestination(t))),
+		0o600,
+	); err != nil {
 		t.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(t.Context())
@@ -27,7 +31,19 @@ func linkOfUp(t *testing.T, data string) (link string) {
 	go func() {
 		defer pipe.Close()
 		const anyPort = "127.0.0.1:0"
-		args := []string{"up", "--packs", packs, "--data", data, "--listen", anyPort, "--admin", anyPort, "--nats-listen", anyPort}
+		args := []string{
+			"up",
+			"--packs",
+			packs,
+			"--data",
+			data,
+			"--listen",
+			anyPort,
+			"--admin",
+			anyPort,
+			"--nats-listen",
+			anyPort,
+		}
 		cli.Run(ctx, "sluice", args, &cli.Terminal{Out: pipe, Err: t.Output()})
 	}()
 	for lines := bufio.NewScanner(output); lines.Scan(); {
@@ -41,7 +57,13 @@ func linkOfUp(t *testing.T, data string) (link string) {
 
 func TestUpKeepsTheTokenOutOfOutputThatMayBeALog(t *testing.T) {
 	data := t.TempDir()
-	if link := linkOfUp(t, data); !strings.HasSuffix(link, "/#token=$(cat "+filepath.Join(data, console.TokenFile)+")") {
+	if link := linkOfUp(
+		t,
+		data,
+	); !strings.HasSuffix(
+		link,
+		"/#token=$(cat "+filepath.Join(data, console.TokenFile)+")",
+	) {
 		t.Errorf("with a generated token, the link is %q", link)
 	}
 	t.Setenv(console.TokenSecret, "a-long-enough-token")

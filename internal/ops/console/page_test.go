@@ -39,7 +39,10 @@ func TestBrowserFindsADeadLetterAndReplaysIt(t *testing.T) {
 	b.see("h2", "1 letter, 1 cause")
 	b.press(`a[href^="#/letter?"]`, "answered 422")
 	b.see("pre.json", markup)
-	if shown := evaluate[string](b, `document.querySelector("pre.json").textContent.replace(/\n */g, "").replaceAll('": ', '":')`); shown != awkward {
+	if shown := evaluate[string](
+		b,
+		`document.querySelector("pre.json").textContent.replace(/\n */g, "").replaceAll('": ', '":')`,
+	); shown != awkward {
 		t.Errorf("the payload is shown as %s", shown)
 	}
 
@@ -124,7 +127,14 @@ func TestBrowserReplaysALargeUnroutedEvent(t *testing.T) {
 
 	s.WritePack(t, crmPack(destination)+`  - {match: "deal.*", flow: sync}`)
 	testenv.Eventually(t, "the pack is in force", func() bool {
-		_, _, packs := ask(t, http.MethodPost, s.AdminURL()+"/api/packs", "{}", "Authorization", "Bearer "+generatedToken(t, s))
+		_, _, packs := ask(
+			t,
+			http.MethodPost,
+			s.AdminURL()+"/api/packs",
+			"{}",
+			"Authorization",
+			"Bearer "+generatedToken(t, s),
+		)
 		return strings.Contains(packs, "deal.*")
 	})
 	b.press("td button", "Replay")

@@ -23,7 +23,8 @@ type Token struct {
 // LoadToken returns the token in [TokenSecret] if that is set. Otherwise it is
 // the one in dataDir, which is made at first use and outlives a restart.
 func LoadToken(secrets secret.Source, dataDir string) (*Token, error) {
-	t := &Token{own: secret.Own{Source: secrets, Name: TokenSecret, File: filepath.Join(dataDir, TokenFile), Shortest: 16}}
+	file := filepath.Join(dataDir, TokenFile)
+	t := &Token{own: secret.Own{Source: secrets, Name: TokenSecret, File: file, Shortest: 16}}
 	value, generated, err := t.own.Ensure()
 	if generated {
 		t.generated = value

@@ -59,7 +59,14 @@ func accepted(seconds int) edit {
 }
 
 func refused(status int, reason string, inARow, seconds int) edit {
-	r := health.Refusal{Namespace: "crm", Status: status, Reason: reason, Error: reason, InARow: inARow, Last: ago(seconds)}
+	r := health.Refusal{
+		Namespace: "crm",
+		Status:    status,
+		Reason:    reason,
+		Error:     reason,
+		InARow:    inARow,
+		Last:      ago(seconds),
+	}
 	return process(func(p *health.Process) { p.Webhooks.Refusals = append(p.Webhooks.Refusals, r) })
 }
 
@@ -74,7 +81,10 @@ func replica(f *health.Facts) {
 func loops(seconds int, jobs ...string) edit {
 	return process(func(p *health.Process) {
 		for _, job := range jobs {
-			p.Loops = append(p.Loops, loop.Trouble{Job: job, Error: "maximum consumers limit reached", Since: ago(seconds)})
+			p.Loops = append(
+				p.Loops,
+				loop.Trouble{Job: job, Error: "maximum consumers limit reached", Since: ago(seconds)},
+			)
 		}
 	})
 }
@@ -110,7 +120,11 @@ var cases = map[string]struct {
 		[]string{"failed stuck: crm.sync is stuck, with 5 waiting and none finished for 10s: no run starts"},
 	},
 	"one account hangs while the others move": {
-		[]edit{lane("a", 11, pipeline.LaneStatus{Running: 2}), lane("b", 0, pipeline.LaneStatus{}), finished("sync", 0)},
+		[]edit{
+			lane("a", 11, pipeline.LaneStatus{Running: 2}),
+			lane("b", 0, pipeline.LaneStatus{}),
+			finished("sync", 0),
+		},
 		[]string{"failed stuck: crm.sync (account a) is stuck, with 5 waiting and none finished for 11s: no error yet"},
 	},
 	"one account's reads hang while the others move": {
@@ -156,12 +170,18 @@ var cases = map[string]struct {
 	},
 	"a loop stumbles": {[]edit{loops(2, "read the pauses")}, []string{"warning loop"}},
 
-	"a secret that never worked":  {[]edit{refused(denied, "mismatch", 1, 600)}, []string{"failed signature"}},
-	"a secret that was rotated":   {[]edit{accepted(10), refused(denied, "mismatch", 3, 0)}, []string{"failed signature"}},
-	"one replica's wrong secret":  {[]edit{replica, refused(denied, "mismatch", 3, 0)}, []string{"failed signature"}},
-	"a secret that was mended":    {[]edit{accepted(0), refused(denied, "mismatch", 0, 61)}, nil},
-	"refusals long ago":           {[]edit{refused(denied, "mismatch", 9, 3600)}, nil},
-	"a stranger on a quiet day":   {[]edit{accepted(9999), refused(denied, "mismatch", 1, 0)}, []string{"warning signature"}},
+	"a secret that never worked": {[]edit{refused(denied, "mismatch", 1, 600)}, []string{"failed signature"}},
+	"a secret that was rotated": {
+		[]edit{accepted(10), refused(denied, "mismatch", 3, 0)},
+		[]string{"failed signature"},
+	},
+	"one replica's wrong secret": {[]edit{replica, refused(denied, "mismatch", 3, 0)}, []string{"failed signature"}},
+	"a secret that was mended":   {[]edit{accepted(0), refused(denied, "mismatch", 0, 61)}, nil},
+	"refusals long ago":          {[]edit{refused(denied, "mismatch", 9, 3600)}, nil},
+	"a stranger on a quiet day": {
+		[]edit{accepted(9999), refused(denied, "mismatch", 1, 0)},
+		[]string{"warning signature"},
+	},
 	"a stranger at a new replica": {[]edit{replica, refused(denied, "mismatch", 1, 0)}, []string{"warning signature"}},
 	"a stranger with no signature": {
 		[]edit{refused(denied, "missing_signature", 1, 0)}, []string{"warning signature"},
@@ -169,21 +189,36 @@ var cases = map[string]struct {
 	"a stranger's flood beside good traffic": {
 		[]edit{accepted(2), refused(denied, "mismatch", 500, 0)}, []string{"warning signature"},
 	},
-	"webhooks are not stored":    {[]edit{refused(unavailable, "not_stored", 1, 0)}, []string{"failed refused"}},
-	"webhooks are stored again":  {[]edit{accepted(0), refused(unavailable, "not_stored", 0, 1)}, []string{"warning refused"}},
-	"a sender's bodies are junk": {[]edit{refused(http.StatusBadRequest, "unreadable", 9, 0)}, []string{"warning refused"}},
+	"webhooks are not stored": {[]edit{refused(unavailable, "not_stored", 1, 0)}, []string{"failed refused"}},
+	"webhooks are stored again": {
+		[]edit{accepted(0), refused(unavailable, "not_stored", 0, 1)},
+		[]string{"warning refused"},
+	},
+	"a sender's bodies are junk": {
+		[]edit{refused(http.StatusBadRequest, "unreadable", 9, 0)},
+		[]string{"warning refused"},
+	},
 
 	"packs are amiss": {
 		[]edit{process(func(p *health.Process) {
 			p.UnreadablePacks = []health.UnreadablePack{{Namespace: "crm", Error: "format 2"}}
 			p.FolderRefused, p.MissingFiles = "a.yaml:1: x\na.yaml:2: y", []string{"shop"}
 		})},
-		[]string{"failed pack: up cannot read", "failed pack: up has not", "failed pack: up has not", "warning pack: the file"},
+		[]string{
+			"failed pack: up cannot read",
+			"failed pack: up has not",
+			"failed pack: up has not",
+			"warning pack: the file",
+		},
 	},
 	"the store is amiss": {
 		[]edit{func(f *health.Facts) {
 			f.Unseen = []string{"cannot measure the store"}
-			f.Store.Full, f.Store.Losses = []share.Key{{Namespace: "crm", Flow: "sync", Account: "a"}}, []string{"a lost tail"}
+			f.Store.Full, f.Store.Losses = []share.Key{
+				{Namespace: "crm", Flow: "sync", Account: "a"},
+			}, []string{
+				"a lost tail",
+			}
 		}},
 		[]string{"failed store", "failed full: crm.sync (account a) has filled", "warning loss"},
 	},
@@ -224,7 +259,10 @@ func TestTheDoctorAgreesWithTheVerdict(t *testing.T) {
 			t.Fatalf("the verdict is %+v, and the diagnosis %+v", verdict, diagnosis)
 		}
 		for _, f := range verdict.Findings {
-			if !slices.ContainsFunc(diagnosis.Checks, func(c health.Check) bool { return strings.Contains(c.Detail, f.Detail) }) {
+			if !slices.ContainsFunc(
+				diagnosis.Checks,
+				func(c health.Check) bool { return strings.Contains(c.Detail, f.Detail) },
+			) {
 				t.Fatalf("no check of %+v has %q", diagnosis, f.Detail)
 			}
 		}

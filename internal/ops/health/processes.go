@@ -41,7 +41,8 @@ func findInReplicas(facts *Facts) (findings []Finding) {
 			found(Failed, KindReplica, "no dispatcher answers for %s", counted(facts.Unheld, "partition")))
 	}
 	for _, name := range facts.Silent {
-		findings = append(findings, found(Warning, KindReplica, "%s does not answer, so the figures lack its part", name))
+		findings = append(findings,
+			found(Warning, KindReplica, "%s does not answer, so the figures lack its part", name))
 	}
 	versions := map[string]bool{}
 	for _, p := range facts.Processes {

@@ -78,15 +78,15 @@ func findInQueues(facts *Facts) (findings []Finding) {
 		switch still := facts.Still[queue]; {
 		case still < StuckAfter:
 		case queue == Inbox:
-			findings = append(findings,
-				found(Failed, KindInbox, "the inbox is stuck: its oldest input has not been read for %v", seconds(still)))
+			const text = "the inbox is stuck: its oldest input has not been read for %v"
+			findings = append(findings, found(Failed, KindInbox, text, seconds(still)))
 		default:
 			partitions, longest = append(partitions, strconv.Itoa(int(queue))), max(longest, still)
 		}
 	}
 	if len(partitions) > 0 {
-		const mostListed = 12
-		findings = append(findings, found(Failed, KindPartition, "events are stuck in %s (%s): none has been claimed for %v",
+		const mostListed, text = 12, "events are stuck in %s (%s): none has been claimed for %v"
+		findings = append(findings, found(Failed, KindPartition, text,
 			counted(len(partitions), "partition"), listed(partitions, mostListed, ", "), seconds(longest)))
 	}
 	return findings

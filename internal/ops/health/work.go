@@ -103,10 +103,12 @@ func (g *laneGroup) finding(kind Kind, flow FlowName) Finding {
 	switch kind {
 	case KindStuck:
 		f.Level = Failed
-		f.Detail = fmt.Sprintf("%s is stuck, with %d waiting and none finished for %v", name, g.backlog, seconds(g.stalled))
+		f.Detail = fmt.Sprintf("%s is stuck, with %d waiting and none finished for %v",
+			name, g.backlog, seconds(g.stalled))
 		cause = cmp.Or(cause, g.symptom())
 	case KindOrphaned:
-		f.Detail = fmt.Sprintf("%s has %s whose flow an edit of the pack took away", name, counted(g.orphaned, "object"))
+		f.Detail = fmt.Sprintf("%s has %s whose flow an edit of the pack took away",
+			name, counted(g.orphaned, "object"))
 	case KindRetrying:
 		f.Detail = fmt.Sprintf("%s is retrying %s", name, counted(g.retrying, "object"))
 	default:

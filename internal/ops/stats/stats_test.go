@@ -26,7 +26,8 @@ func TestARateIsTheLastFiveWholeSeconds(t *testing.T) {
 		for s := second - rateSeconds; s < second; s++ {
 			recent += bySecond[s]
 		}
-		if got := c.rows(time.Unix(second, 0))[0]; got.Total != uint64(total) || got.Rate != float64(recent)/rateSeconds {
+		if got := c.rows(time.Unix(second, 0))[0]; got.Total != uint64(total) ||
+			got.Rate != float64(recent)/rateSeconds {
 			t.Fatalf("got %+v, want a total of %d and %d of them recent", got, total, recent)
 		}
 	})
@@ -68,7 +69,8 @@ func TestAWatchIsFilteredBoundedAndExpires(t *testing.T) {
 	if entries, dropped := read(); len(entries) != maxEntries || dropped != 7 || entries[0].Error != "no route" {
 		t.Errorf("got %d entries and %d dropped", len(entries), dropped)
 	}
-	if s.Try(try("wanted", now.Add(2*watchFor))); s.watched() {
+	s.Try(try("wanted", now.Add(2*watchFor)))
+	if s.watched() {
 		t.Error("the watch outlived its reader")
 	}
 }
@@ -88,7 +90,13 @@ func TestAbandonedWatchesMakeRoomForOneThatIsRead(t *testing.T) {
 
 func BenchmarkTry(b *testing.B) {
 	s := New()
-	report := &pipeline.Report{Namespace: "crm", Flow: "sync", Outcome: pipeline.Done, Ended: time.Now(), Events: make([]pipeline.QueueEnvelope, 1)}
+	report := &pipeline.Report{
+		Namespace: "crm",
+		Flow:      "sync",
+		Outcome:   pipeline.Done,
+		Ended:     time.Now(),
+		Events:    make([]pipeline.QueueEnvelope, 1),
+	}
 	for b.Loop() {
 		s.Try(report)
 	}

@@ -2,12 +2,19 @@ package status
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/loop"
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/peer"
 	"github.com/sluice/sluice/internal/ops/stats"
+	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/internal/pack/inforce"
+	"github.com/sluice/sluice/internal/pack/install"
+	"github.com/sluice/sluice/internal/secret"
 	"github.com/sluice/sluice/pipeline"
 )
 
@@ -23,7 +30,13 @@ type Process struct {
 	// Embeds says that the NATS server runs in the process.
 	Embeds bool
 	Stats  *stats.Stats
-	Faults func() health.Faults
+	Loops  *loop.Monitor
+	Packs  *inforce.Packs
+	// Folder is nil unless the process applies one.
+	Folder  *install.Folder
+	Secrets secret.Source
+	// SecretNames returns those of a pack that the process's roles may ask for.
+	SecretNames func(*pack.Pack) []string
 	// Lanes is nil unless the process dispatches.
 	Lanes func() []pipeline.LaneStatus
 }
@@ -46,13 +59,40 @@ type report struct {
 }
 
 func (p *Process) report(context.Context, peer.Nothing) (report, error) {
-	r := report{Replica: p.Replica, Embeds: p.Embeds, Webhooks: p.Stats.Answers(), Faults: p.Faults()}
+	r := report{Replica: p.Replica, Embeds: p.Embeds, Webhooks: p.Stats.Answers(), Faults: p.faults()}
 	if p.Lanes != nil {
 		r.Lanes = p.Lanes()
 	}
 	r.Now = time.Now()
 	r.Counts = p.Stats.Snapshot(r.Now)
 	return r, nil
+}
+
+func (p *Process) faults() health.Faults {
+	packs := p.Packs.Current()
+	faults := health.Faults{Loops: p.Loops.Troubles()}
+	for _, running := range packs.Packs() {
+		for _, name := range p.SecretNames(running) {
+			if _, err := p.Secrets.Secret(name); err != nil {
+				faults.MissingSecrets = append(faults.MissingSecrets, fmt.Sprintf("%s (%s)", name, running.Namespace))
+			}
+		}
+	}
+	for _, fault := range packs.Faults() {
+		faults.UnreadablePacks = append(faults.UnreadablePacks,
+			health.UnreadablePack{Namespace: fault.Namespace, Error: fault.Err.Error(), LastGood: fault.LastGood})
+	}
+	if p.Folder != nil {
+		state := p.Folder.State()
+		// An operator may have removed one since the folder was last applied.
+		faults.MissingFiles = slices.DeleteFunc(slices.Clone(state.Missing), func(namespace string) bool {
+			return !slices.Contains(packs.Namespaces(), namespace)
+		})
+		if state.Refused != nil {
+			faults.FolderRefused = state.Refused.Error()
+		}
+	}
+	return faults
 }
 
 // process returns what health needs of r.

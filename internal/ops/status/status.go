@@ -61,12 +61,14 @@ func (s *Service) status(ctx context.Context, r api.StatusRequest) (*api.Status,
 		counts.Append(report.Counts)
 	}
 	selected := func(namespace string) bool { return api.Selects(r.Namespace, namespace) }
+	isRefusal := func(k stats.WebhookKey) bool { return k.Reason != "" && selected(k.Namespace) }
+	isLeftOut := func(p *pack.Pack) bool { return !selected(p.Namespace) }
 	status := &api.Status{
 		At:       time.Now(),
 		Health:   health.Judge(s.facts(v)),
-		Refused:  largest(counts.Webhooks, func(k stats.WebhookKey) bool { return k.Reason != "" && selected(k.Namespace) }),
+		Refused:  largest(counts.Webhooks, isRefusal),
 		Unrouted: largest(unroutedRows(v), func(k api.UnroutedKey) bool { return selected(k.Namespace) }),
-		Quotas:   slices.DeleteFunc(quotasOf(v.packs, counts.Calls), func(q api.Quota) bool { return !selected(q.Namespace) }),
+		Quotas:   quotasOf(slices.DeleteFunc(slices.Clone(v.packs), isLeftOut), counts.Calls),
 		Pauses:   append([]pipeline.Pause{}, v.pauses...),
 		Replicas: replicasOf(v.reports),
 		Jobs:     append([]api.Job{}, v.jobs...),

@@ -25,17 +25,21 @@ func otlpSetting(name string) string {
 // what the SDK would pass over, sending the traces to its default address.
 func tracesWanted() (bool, error) {
 	exporter, endpoint := os.Getenv("OTEL_TRACES_EXPORTER"), otlpSetting("ENDPOINT")
-	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || exporter == "none" || exporter == "" && endpoint == "" {
+	disabled := strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true")
+	if disabled || exporter == "none" || exporter == "" && endpoint == "" {
 		return false, nil
 	}
 	if exporter != "" && exporter != "otlp" {
 		return false, fmt.Errorf("OTEL_TRACES_EXPORTER is %q: want otlp or none", exporter)
 	}
 	if protocol := otlpSetting("PROTOCOL"); protocol != "" && protocol != "http/protobuf" && protocol != "http/json" {
-		return false, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q: want http/protobuf or http/json, usually on port 4318", protocol)
+		return false, fmt.Errorf(
+			"OTEL_EXPORTER_OTLP_PROTOCOL is %q: want http/protobuf or http/json, usually on port 4318", protocol)
 	}
-	if u, err := url.Parse(endpoint); endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
-		return false, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT must be like http://collector:4318") // the value may hold a password
+	u, err := url.Parse(endpoint)
+	if endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		// The value is left out, since it may hold a password.
+		return false, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT must be like http://collector:4318")
 	}
 	return true, nil
 }

@@ -124,7 +124,8 @@ func (f *FailureLog) admit(t topic) bool {
 // write logs a line without its empty attributes.
 func (f *FailureLog) write(t topic, attrs ...slog.Attr) {
 	var present []slog.Attr
-	for _, attr := range append([]slog.Attr{slog.String("namespace", t.namespace), slog.String("flow", t.flow)}, attrs...) {
+	own := []slog.Attr{slog.String("namespace", t.namespace), slog.String("flow", t.flow)}
+	for _, attr := range append(own, attrs...) {
 		if attr.Value.Kind() != slog.KindString || attr.Value.String() != "" {
 			present = append(present, attr)
 		}

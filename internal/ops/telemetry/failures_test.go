@@ -68,14 +68,40 @@ func TestAFailureNamesItsObjectAndEvent(t *testing.T) {
 	failures.Try(failedTry("crm", pipeline.Done, nil))
 	failures.Webhook(&webhook.Report{Namespace: "crm", Status: http.StatusOK})
 	failures.Try(failedTry("crm", pipeline.Dead, errors.New("answered 422")))
-	failures.Webhook(&webhook.Report{Namespace: "crm", Status: http.StatusServiceUnavailable, Reason: "not_stored", Err: errors.New("no leader")})
+	failures.Webhook(
+		&webhook.Report{
+			Namespace: "crm",
+			Status:    http.StatusServiceUnavailable,
+			Reason:    "not_stored",
+			Err:       errors.New("no leader"),
+		},
+	)
 
-	want := []map[string]any{{
-		"level": "ERROR", "msg": "dead letter", "namespace": "crm", "flow": "sync", "objectKind": "contact", "sourceId": "42",
-		"eventKind": "contact.created", "eventId": "evt_1", "id": "abc", "traceId": senderTraceID, "stage": "flow", "attempt": 3.0, "error": "answered 422",
-	}, {
-		"level": "ERROR", "msg": "could not take a webhook", "namespace": "crm", "status": 503.0, "reason": "not_stored", "error": "no leader",
-	}}
+	want := []map[string]any{
+		{
+			"level":      "ERROR",
+			"msg":        "dead letter",
+			"namespace":  "crm",
+			"flow":       "sync",
+			"objectKind": "contact",
+			"sourceId":   "42",
+			"eventKind":  "contact.created",
+			"eventId":    "evt_1",
+			"id":         "abc",
+			"traceId":    senderTraceID,
+			"stage":      "flow",
+			"attempt":    3.0,
+			"error":      "answered 422",
+		},
+		{
+			"level":     "ERROR",
+			"msg":       "could not take a webhook",
+			"namespace": "crm",
+			"status":    503.0,
+			"reason":    "not_stored",
+			"error":     "no leader",
+		},
+	}
 	if !slices.EqualFunc(book.lines, want, maps.Equal) {
 		t.Errorf("logged %v, want %v", book.lines, want)
 	}
@@ -91,7 +117,12 @@ func TestAStormIsSampledAndHidesNoOtherFailure(t *testing.T) {
 		}
 		failures.Try(failedTry("crm", pipeline.Dead, errors.New("down")))
 		failures.Try(failedTry("billing", pipeline.Retrying, errors.New("down")))
-		if retries, dead := len(book.with("run failed; will retry")), len(book.with("dead letter")); retries != 21 || dead != 1 {
+		if retries, dead := len(
+			book.with("run failed; will retry"),
+		), len(
+			book.with("dead letter"),
+		); retries != 21 ||
+			dead != 1 {
 			t.Errorf("logged %d retries and %d dead letters, want 21 and 1", retries, dead)
 		}
 

@@ -62,7 +62,13 @@ func startRoles(t *testing.T, destination *testenv.Destination) map[app.Roles]*a
 	started := map[app.Roles]*app.App{}
 	for _, roles := range []app.Roles{{Flowrunner: true}, {Dispatch: true}, {Ingest: true}} {
 		a, err := app.Start(t.Context(), app.Config{
-			Roles: roles, NATS: server.URL(), Packs: packs, Data: t.TempDir(), Listen: "127.0.0.1:0", Admin: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler),
+			Roles:  roles,
+			NATS:   server.URL(),
+			Packs:  packs,
+			Data:   t.TempDir(),
+			Listen: "127.0.0.1:0",
+			Admin:  "127.0.0.1:0",
+			Log:    slog.New(slog.DiscardHandler),
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -91,7 +91,12 @@ func busySluice(t *testing.T) (*testenv.Sluice, map[string]float64) {
 	destination.Answer(answerAsAsked)
 	s := testenv.Start(t, testenv.Options{Pack: crmPack(destination), SecretValues: crmSecrets})
 	url := s.WebhookURL("crm")
-	postSigned(t, url, "new-secret", `[{"type":"contact.created","id":1},{"type":"contact.created","id":2,"answer":500}]`)
+	postSigned(
+		t,
+		url,
+		"new-secret",
+		`[{"type":"contact.created","id":1},{"type":"contact.created","id":2,"answer":500}]`,
+	)
 	postSigned(t, url, "new-secret", `[{"type":"deal.won","id":3,"eventId":1},{"type":"deal.won","id":3,"eventId":1}]`)
 	postSigned(t, url, "old-secret", `{"type":"contact.created","id":4}`)
 	postSigned(t, url, "a guess", `{"type":"contact.created","id":5}`)
@@ -131,10 +136,17 @@ func TestMetricsSayWhatHappenedAndWhichSecretMatched(t *testing.T) {
 func TestEveryRoleServesMetricsAndSeesTheCluster(t *testing.T) {
 	for roles, a := range startRoles(t, testenv.NewDestination(t)) {
 		metrics := do(t, http.MethodGet, app.LocalURL(a.Admin)+"/metrics", "", http.Header{})
-		if !strings.Contains(metrics, "\nsluice_ready ") || strings.Contains(metrics, "\nsluice_cluster_status_up 1") != roles.Dispatch {
+		if !strings.Contains(metrics, "\nsluice_ready ") ||
+			strings.Contains(metrics, "\nsluice_cluster_status_up 1") != roles.Dispatch {
 			t.Errorf("%+v serves\n%s", roles, metrics)
 		}
-		status := do(t, http.MethodPost, app.LocalURL(a.Admin)+"/api/status", "{}", http.Header{"Authorization": {"Bearer " + a.ConsoleToken.Generated()}})
+		status := do(
+			t,
+			http.MethodPost,
+			app.LocalURL(a.Admin)+"/api/status",
+			"{}",
+			http.Header{"Authorization": {"Bearer " + a.ConsoleToken.Generated()}},
+		)
 		if !strings.Contains(status, `"namespace":"crm"`) {
 			t.Errorf("the console of %+v answers %s", roles, status)
 		}
@@ -147,16 +159,27 @@ func TestSendersCannotAddSeries(t *testing.T) {
 	storm := func(from, to int) map[string]float64 {
 		for i := from; i < to; i++ {
 			postSigned(t, s.WebhookURL(fmt.Sprint("stranger", i)), "", "{}")
-			postSigned(t, s.WebhookURL("crm"), "new-secret", fmt.Sprintf(`[{"type":"kind%d","id":1},{"type":"contact.x","id":1,"tenant":"t%[1]d"}]`, i))
+			postSigned(
+				t,
+				s.WebhookURL("crm"),
+				"new-secret",
+				fmt.Sprintf(`[{"type":"kind%d","id":1},{"type":"contact.x","id":1,"tenant":"t%[1]d"}]`, i),
+			)
 			if _, err := js.Publish(t.Context(), fmt.Sprint("sluice.in.stranger", i), []byte("{}")); err != nil {
 				t.Fatal(err)
 			}
 		}
 		testenv.Eventually(t, "the strangers' events have ended", func() bool {
 			got := scrape(t, s)
-			return got[`sluice_tries_total{flow="",namespace="(other)",outcome="unrouted"}`]+got[`sluice_cluster_dead_letters{namespace="(other)"}`] == float64(to)
+			return got[`sluice_tries_total{flow="",namespace="(other)",outcome="unrouted"}`]+got[`sluice_cluster_dead_letters{namespace="(other)"}`] == float64(
+				to,
+			)
 		})
-		return awaitSeries(t, s, map[string]float64{`sluice_tries_total{flow="sync",namespace="crm",outcome="done"}`: float64(2 + to)})
+		return awaitSeries(
+			t,
+			s,
+			map[string]float64{`sluice_tries_total{flow="sync",namespace="crm",outcome="done"}`: float64(2 + to)},
+		)
 	}
 	before := storm(0, 1)
 	for series := range storm(1, 20) {
@@ -189,7 +212,8 @@ func TestRulesDashboardAndManualNameRealMetrics(t *testing.T) {
 		}
 		for _, use := range uses {
 			has, ok := labels[use[1]]
-			if !ok || slices.ContainsFunc(labelsIn(use[2]), func(label string) bool { return !slices.Contains(has, label) }) {
+			if !ok ||
+				slices.ContainsFunc(labelsIn(use[2]), func(label string) bool { return !slices.Contains(has, label) }) {
 				t.Errorf("%s asks for %s, which Sluice does not serve", path, use[0])
 			}
 		}
@@ -197,10 +221,12 @@ func TestRulesDashboardAndManualNameRealMetrics(t *testing.T) {
 
 	manual := read("docs/telemetry.md")
 	for name := range labels {
-		if !strings.HasPrefix(name, "sluice_") || strings.HasSuffix(name, "_bucket") || strings.HasSuffix(name, "_sum") {
+		if !strings.HasPrefix(name, "sluice_") || strings.HasSuffix(name, "_bucket") ||
+			strings.HasSuffix(name, "_sum") {
 			continue
 		}
-		if name = strings.TrimSuffix(name, "_count"); !strings.Contains(manual, "`"+name+"`") {
+		name = strings.TrimSuffix(name, "_count")
+		if !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/telemetry.md does not explain %s", name)
 		}
 	}
@@ -220,10 +246,28 @@ func labelsIn(selector string) (names []string) {
 func BenchmarkObserveEvent(b *testing.B) {
 	counts, metrics, failures := stats.New(), telemetry.NewMetrics(), telemetry.NewFailureLog(slog.Default())
 	now := time.Now()
-	request := webhook.Report{Namespace: "crm", Status: http.StatusOK, Receipt: intake.Receipt{Events: 1, Secret: "CRM_NEW"}, Began: now}
-	call := callout.Observation{Namespace: "crm", Credential: "api", EndpointClass: "write", Verdict: "ok", Duration: time.Millisecond}
+	request := webhook.Report{
+		Namespace: "crm",
+		Status:    http.StatusOK,
+		Receipt:   intake.Receipt{Events: 1, Secret: "CRM_NEW"},
+		Began:     now,
+	}
+	call := callout.Observation{
+		Namespace:     "crm",
+		Credential:    "api",
+		EndpointClass: "write",
+		Verdict:       "ok",
+		Duration:      time.Millisecond,
+	}
 	try := pipeline.Report{
-		Events: []pipeline.QueueEnvelope{{ReceivedAt: now}}, Namespace: "crm", Flow: "sync", Outcome: pipeline.Done, Began: now, Ended: now,
+		Events: []pipeline.QueueEnvelope{
+			{ReceivedAt: now},
+		},
+		Namespace: "crm",
+		Flow:      "sync",
+		Outcome:   pipeline.Done,
+		Began:     now,
+		Ended:     now,
 	}
 	b.ReportAllocs()
 	for b.Loop() {

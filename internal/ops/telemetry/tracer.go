@@ -63,7 +63,8 @@ func (t *Tracer) Webhook(header mapping.Header, namespace string) (traceparent s
 	ctx, span := t.tracer.Start(withParent(context.Background(), header.Get(traceparentHeader)), "webhook "+namespace,
 		trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attribute.String("sluice.namespace", namespace)))
 	return traceparentOf(ctx), func(report webhook.Report) {
-		span.SetAttributes(semconv.HTTPResponseStatusCode(report.Status), attribute.Int("sluice.events", report.Receipt.Events))
+		span.SetAttributes(semconv.HTTPResponseStatusCode(report.Status),
+			attribute.Int("sluice.events", report.Receipt.Events))
 		finish(span, report.Err)
 	}
 }
@@ -76,7 +77,8 @@ func (t *Tracer) Invoker(next pipeline.FlowInvoker) pipeline.FlowInvoker {
 		if inv.Trace != "" {
 			name, kind = "serve ", trace.SpanKindServer
 		}
-		ctx, span := t.tracer.Start(withParent(ctx, cmp.Or(inv.Trace, inv.Event().Trace)), name+inv.Namespace+"."+inv.Flow, trace.WithSpanKind(kind))
+		parent := withParent(ctx, cmp.Or(inv.Trace, inv.Event().Trace))
+		ctx, span := t.tracer.Start(parent, name+inv.Namespace+"."+inv.Flow, trace.WithSpanKind(kind))
 		describe(span, inv.Flow, inv.Events, inv.Attempt)
 		traced := *inv
 		traced.Trace = traceparentOf(ctx)
@@ -92,7 +94,8 @@ func (t *Tracer) Try(r *pipeline.Report) {
 	if r.Stage == pipeline.StageFlow || len(r.Events) == 0 {
 		return
 	}
-	_, span := t.tracer.Start(withParent(context.Background(), r.Events[len(r.Events)-1].Trace), string(r.Stage)+" "+r.Namespace,
+	parent := withParent(context.Background(), r.Events[len(r.Events)-1].Trace)
+	_, span := t.tracer.Start(parent, string(r.Stage)+" "+r.Namespace,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithTimestamp(r.Began))
 	describe(span, r.Flow, r.Events, r.Attempt)
 	span.SetAttributes(attribute.String("sluice.outcome", string(r.Outcome)))
@@ -105,13 +108,17 @@ func (t *Tracer) Try(r *pipeline.Report) {
 
 // Call is a [callout.Options.Trace]. The span leaves out the path, since some
 // addresses are secrets.
-func (t *Tracer) Call(ctx context.Context, method, host string) (traceparent string, end func(callout.Observation, error)) {
+func (t *Tracer) Call(
+	ctx context.Context, method, host string,
+) (traceparent string, end func(callout.Observation, error)) {
 	ctx, span := t.tracer.Start(ctx, method+" "+host, trace.WithSpanKind(trace.SpanKindClient),
 		trace.WithAttributes(semconv.HTTPRequestMethodKey.String(method), semconv.ServerAddress(host)))
 	return traceparentOf(ctx), func(seen callout.Observation, err error) {
 		span.SetAttributes(
-			attribute.String("sluice.namespace", seen.Namespace), attribute.String("sluice.credential", seen.Credential),
-			attribute.String("sluice.verdict", string(seen.Verdict)), attribute.Float64("sluice.quota_wait_seconds", seen.Waited.Seconds()),
+			attribute.String("sluice.namespace", seen.Namespace),
+			attribute.String("sluice.credential", seen.Credential),
+			attribute.String("sluice.verdict", string(seen.Verdict)),
+			attribute.Float64("sluice.quota_wait_seconds", seen.Waited.Seconds()),
 		)
 		if seen.Status != 0 {
 			span.SetAttributes(semconv.HTTPResponseStatusCode(seen.Status))

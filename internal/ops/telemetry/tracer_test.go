@@ -112,7 +112,10 @@ func (r *receiver) ancestry(t *testing.T, d testenv.Delivery, root string) (span
 		t.Fatalf("the call's traceparent is %q", parts)
 	}
 	for id := parts[2]; id != root; id = spans[len(spans)-1].parent() {
-		spans = append(spans, r.await(t, id, func(s span) bool { return s.id() == id && hex.EncodeToString(s.GetTraceId()) == parts[1] }))
+		spans = append(
+			spans,
+			r.await(t, id, func(s span) bool { return s.id() == id && hex.EncodeToString(s.GetTraceId()) == parts[1] }),
+		)
 	}
 	return spans
 }
@@ -140,7 +143,8 @@ func TestATraceRunsFromTheSenderOverThreeProcessesToTheCall(t *testing.T) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("the trace is %q, want %q", got, want)
 	}
-	if run := spans[2].GetAttributes(); valueOf(run, "sluice.object.id") != "42" || valueOf(run, "sluice.event.id") != "evt_1" {
+	if run := spans[2].GetAttributes(); valueOf(run, "sluice.object.id") != "42" ||
+		valueOf(run, "sluice.event.id") != "evt_1" {
 		t.Errorf("the run's attributes are %v", run)
 	}
 }
@@ -171,7 +175,9 @@ func TestTracesShowRetriesCoalescingAndUnroutedEvents(t *testing.T) {
 	}
 
 	if _, err := s.JetStream(t).PublishMsg(t.Context(), &nats.Msg{
-		Subject: "sluice.in.crm", Header: nats.Header{"traceparent": {senderTraceparent}}, Data: []byte(`{"type":"deal.won","id":3}`),
+		Subject: "sluice.in.crm",
+		Header:  nats.Header{"traceparent": {senderTraceparent}},
+		Data:    []byte(`{"type":"deal.won","id":3}`),
 	}); err != nil {
 		t.Fatal(err)
 	}
@@ -181,13 +187,27 @@ func TestTracesShowRetriesCoalescingAndUnroutedEvents(t *testing.T) {
 }
 
 func TestACollectorThatRefusesIsLoggedAndStopsNothing(t *testing.T) {
-	exportTo(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }))
+	exportTo(
+		t,
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }),
+	)
 	var book logBook
 	destination := testenv.NewDestination(t)
-	s := testenv.Start(t, testenv.Options{Config: sluice.Config{Logger: book.logger()}, Pack: crmPack(destination), SecretValues: crmSecrets})
+	s := testenv.Start(
+		t,
+		testenv.Options{
+			Config:       sluice.Config{Logger: book.logger()},
+			Pack:         crmPack(destination),
+			SecretValues: crmSecrets,
+		},
+	)
 	s.Sender(t, "crm").Send(t, `{"type":"contact.created","id":1}`)
 	destination.Await(t, 1)
-	testenv.Eventually(t, "the failed export is logged", func() bool { return len(book.with("could not export traces")) > 0 })
+	testenv.Eventually(
+		t,
+		"the failed export is logged",
+		func() bool { return len(book.with("could not export traces")) > 0 },
+	)
 }
 
 func TestWithoutSettingsNothingIsTraced(t *testing.T) {
@@ -198,7 +218,10 @@ func TestWithoutSettingsNothingIsTraced(t *testing.T) {
 	sender := s.Sender(t, "crm")
 	sender.Header.Set("traceparent", senderTraceparent)
 	sender.Send(t, `{"type":"contact.created","id":1,"answer":422}`)
-	if stored, sent := s.AwaitDead(t, 1)[0].Envelope.Trace, destination.AwaitAttempts(t, 1)[0].Header.Get("traceparent"); stored != "" || sent != "" {
+	if stored, sent := s.AwaitDead(t, 1)[0].Envelope.Trace, destination.AwaitAttempts(t, 1)[0].Header.Get(
+		"traceparent",
+	); stored != "" ||
+		sent != "" {
 		t.Errorf("stored the trace %q and sent %q", stored, sent)
 	}
 }
@@ -216,7 +239,8 @@ func TestSettingsThatTurnTracingOffOrAreRefused(t *testing.T) {
 			name, value, _ := strings.Cut(setting, "=")
 			t.Setenv(name, value)
 			tracer, err := telemetry.NewTracer(t.Context(), telemetry.Process{}, nil)
-			if tracer != nil || (err == nil) != (wantError == "") || err != nil && !strings.Contains(err.Error(), wantError) {
+			if tracer != nil || (err == nil) != (wantError == "") ||
+				err != nil && !strings.Contains(err.Error(), wantError) {
 				t.Errorf("got %v and the error %v, want no tracer and %q", tracer, err, wantError)
 			}
 		})

@@ -84,7 +84,12 @@ func TestAnUnusablePackIsNotTakenForAMissingOne(t *testing.T) {
 	packs := r.load(t.TempDir())
 
 	r.wantFlow(packs, "fine", "a")
-	causes := map[string]string{"uncompiled": "no such step", "later": "format 99", "garbled": "decode", "misfiled": "another namespace"}
+	causes := map[string]string{
+		"uncompiled": "no such step",
+		"later":      "format 99",
+		"garbled":    "decode",
+		"misfiled":   "another namespace",
+	}
 	for namespace, cause := range causes {
 		_, routeErr := packs.Resolve(namespace, "kind")
 		_, intakeErr := packs.Intake(namespace)

@@ -125,7 +125,7 @@ func Describe(ctx context.Context, effects []Effect, backlog Backlog) []string {
 		var has string
 		switch n := e.count(waiting); {
 		case err != nil:
-			has = "may have waiting events (no dispatcher counted them)"
+			has = "may have waiting events (they could not be counted)"
 		case n == 0:
 			continue
 		default:

@@ -82,8 +82,16 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 }
 
 func TestWorkThatCannotBeCountedIsNotTakenForNone(t *testing.T) {
-	effects := Installed{"crm": {Pack: parse(t, routed(`{match: x, flow: a}`, "a"))}}.Effects([]*pack.Pack{parse(t, "")})
-	got := Describe(t.Context(), effects, func(context.Context) (map[string]map[string]int, error) { return nil, errors.New("away") })
+	effects := Installed{
+		"crm": {Pack: parse(t, routed(`{match: x, flow: a}`, "a"))},
+	}.Effects(
+		[]*pack.Pack{parse(t, "")},
+	)
+	got := Describe(
+		t.Context(),
+		effects,
+		func(context.Context) (map[string]map[string]int, error) { return nil, errors.New("away") },
+	)
 	if len(got) != 1 || !strings.HasPrefix(got[0], "crm.a may have waiting events") {
 		t.Errorf("got %q", got)
 	}
@@ -102,7 +110,11 @@ func TestWhereverAnEventGoesWasForetold(t *testing.T) {
 		routes := make([]pack.Route, random.IntN(5))
 		for i := range routes {
 			flows := random.Perm(4)
-			routes[i].Match, routes[i].Flow, routes[i].When = text("xy*"), string(rune('a'+flows[0])), []string{"", "", "p", "q"}[random.IntN(4)]
+			routes[i].Match, routes[i].Flow, routes[i].When = text(
+				"xy*",
+			), string(
+				rune('a'+flows[0]),
+			), []string{"", "", "p", "q"}[random.IntN(4)]
 			for _, also := range flows[1 : 1+random.IntN(3)] {
 				routes[i].Also = append(routes[i].Also, pack.Target{Flow: string(rune('a' + also))})
 			}
@@ -127,7 +139,16 @@ func TestWhereverAnEventGoesWasForetold(t *testing.T) {
 				}
 				checked++
 				if !moves[target.Flow][goes] {
-					t.Fatalf("%s with %v goes from %s to %q, not %v\nbefore %+v\nafter %+v", kind, holds, target.Flow, goes, moves[target.Flow], before, after)
+					t.Fatalf(
+						"%s with %v goes from %s to %q, not %v\nbefore %+v\nafter %+v",
+						kind,
+						holds,
+						target.Flow,
+						goes,
+						moves[target.Flow],
+						before,
+						after,
+					)
 				}
 			}
 		}

@@ -171,7 +171,8 @@ func (f *Folder) account(installed Installed) error {
 		}
 		missing = append(missing, namespace)
 		if !slices.Contains(f.State().Missing, namespace) {
-			f.cfg.Log.Warn("a pack's file is gone; it stays in force until `sluice pack remove`", "namespace", namespace)
+			f.cfg.Log.Warn("a pack's file is gone; it stays in force until `sluice pack remove`",
+				"namespace", namespace)
 		}
 	}
 	f.state.Store(&FolderState{Missing: missing})

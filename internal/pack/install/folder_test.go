@@ -30,13 +30,17 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func newRig(t *testing.T) *rig {
 	r := &rig{T: t}
-	server, err := streams.StartEmbedded(streams.EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "test", Log: quiet})
+	server, err := streams.StartEmbedded(
+		streams.EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "test", Log: quiet},
+	)
 	r.must(err)
 	t.Cleanup(server.Close)
 	r.server = server
 	r.connect()
 	r.cfg = FolderConfig{
-		Dir: t.TempDir(), Ledger: filepath.Join(t.TempDir(), "namespaces"), Log: slog.New(slog.NewTextHandler(&r.log, nil)),
+		Dir:    t.TempDir(),
+		Ledger: filepath.Join(t.TempDir(), "namespaces"),
+		Log:    slog.New(slog.NewTextHandler(&r.log, nil)),
 		Backlog: func(context.Context) (map[string]map[string]int, error) {
 			return map[string]map[string]int{"crm": {"a": 7}}, nil
 		},
@@ -147,7 +151,8 @@ func TestAnEditThatTheStoreMissedIsAppliedLaterAndTold(t *testing.T) {
 	}
 	r.connect()
 	r.settle()
-	if r.installed().Routes[0].Flow != "renamed" || !strings.Contains(r.log.String(), "crm.a has 7 waiting: they go on in the flow renamed") {
+	if r.installed().Routes[0].Flow != "renamed" ||
+		!strings.Contains(r.log.String(), "crm.a has 7 waiting: they go on in the flow renamed") {
 		t.Errorf("the routes are %+v, and the log has %s", r.installed().Routes, &r.log)
 	}
 }

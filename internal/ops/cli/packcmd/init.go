@@ -61,9 +61,12 @@ func (c *Init) Run(term *ui.Terminal) error {
 	if err := os.MkdirAll(c.Packs, 0o750); err != nil {
 		return err
 	}
-	if c.Vendor != customVendor {
-		err = writeStarter(s.Path, templates.Lookup("catalog"), s)
-	} else if err = writeStarter(s.Path, templates.Lookup("custom"), s); err == nil {
+	kind := "catalog"
+	if c.Vendor == customVendor {
+		kind = "custom"
+	}
+	err = writeStarter(s.Path, templates.Lookup(kind), s)
+	if err == nil && c.Vendor == customVendor {
 		err = writeStarter(filepath.Join(c.Packs, s.Namespace+".test.yaml"), templates.Lookup("cases"), s)
 	}
 	if err != nil {
@@ -76,10 +79,12 @@ func (c *Init) starter() (starter, error) {
 	s := starter{Vendor: c.Vendor, Namespace: cmp.Or(c.Namespace, c.Vendor), Notes: string(catalogNotes(c.Vendor))}
 	if _, ok := packs.Source(c.Vendor); !ok && c.Vendor != customVendor {
 		return s, fmt.Errorf("%w\nFor any other sender: sluice init custom --namespace NAME", notInCatalog(c.Vendor))
-	} else if !pack.ValidNamespace(s.Namespace) {
+	}
+	if !pack.ValidNamespace(s.Namespace) {
 		return s, fmt.Errorf("the namespace %q must be up to 64 lower-case letters, digits, - and _", s.Namespace)
 	}
-	if s.Path = filepath.Join(c.Packs, s.Namespace+".yaml"); c.Packs != app.DefaultPacks {
+	s.Path = filepath.Join(c.Packs, s.Namespace+".yaml")
+	if c.Packs != app.DefaultPacks {
 		s.Dir = c.Packs
 	}
 	if c.Vendor == customVendor {

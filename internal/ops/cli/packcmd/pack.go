@@ -49,7 +49,8 @@ func (f packPaths) load(term *ui.Terminal) ([]filedPack, error) {
 		}
 		found := []string{path}
 		if info.IsDir() {
-			if found, err = pack.Files(path); err != nil {
+			found, err = pack.Files(path)
+			if err != nil {
 				return nil, err
 			} else if len(found) == 0 {
 				return nil, fmt.Errorf("%s has no .yaml file; `sluice init` writes one", path)
@@ -89,13 +90,15 @@ func findPack(term *ui.Terminal, name, dir string) (filedPack, error) {
 			return filedPack{}, err
 		}
 		for _, p := range own {
-			if known = append(known, p.Namespace); p.Namespace == name {
+			known = append(known, p.Namespace)
+			if p.Namespace == name {
 				return p, nil
 			}
 		}
 	}
 	if _, ok := packs.Source(name); !ok {
-		return filedPack{}, fmt.Errorf("%q is neither a pack's file nor a name in %s%s", name, searched, yamldoc.Suggest(name, slices.Values(known)))
+		return filedPack{}, fmt.Errorf("%q is neither a pack's file nor a name in %s%s",
+			name, searched, yamldoc.Suggest(name, slices.Values(known)))
 	}
 	p, err := pack.Parse(name, []byte("extends: "+name))
 	return filedPack{Pack: p}, err

@@ -151,9 +151,10 @@ func (c *packRemoveCommand) Run(ctx context.Context, term *ui.Terminal) error {
 
 // touchedWork says what installing packs would do to the work that waits now.
 func touchedWork(ctx context.Context, nc *nats.Conn, installed install.Installed, packs []*pack.Pack) []string {
-	return install.Describe(ctx, installed.Effects(packs), func(ctx context.Context) (map[string]map[string]int, error) {
+	backlog := func(ctx context.Context) (map[string]map[string]int, error) {
 		return api.Backlog(ctx, control.NewClient(nc))
-	})
+	}
+	return install.Describe(ctx, installed.Effects(packs), backlog)
 }
 
 func packsOf(loaded []filedPack) []*pack.Pack {

@@ -27,7 +27,8 @@ func (*packCheckCommand) Help() string {
 func (c *packCheckCommand) Run(term *ui.Terminal) error {
 	loaded, err := c.load(term)
 	for _, p := range loaded {
-		fmt.Fprintf(term.Out, "%s: ok: %s, %s, %s\n", p.path, p.Namespace, ui.Counted(len(p.Routes), "route"), ui.Counted(len(p.Flows), "flow"))
+		fmt.Fprintf(term.Out, "%s: ok: %s, %s, %s\n",
+			p.path, p.Namespace, ui.Counted(len(p.Routes), "route"), ui.Counted(len(p.Flows), "flow"))
 		for _, note := range c.notes(p.Pack) {
 			fmt.Fprintln(term.Out, "  note:", note)
 		}
@@ -46,7 +47,9 @@ func (c *packCheckCommand) notes(p *pack.Pack) (notes []string) {
 	}
 	for i, rule := range rules {
 		if id := rule.SourceID; id.IsLiteral() {
-			notes = append(notes, fmt.Sprintf("envelope.rules[%d].sourceId is fixed text, so its events are all one object; did you mean %q?", i, "."+id.Text))
+			notes = append(notes, fmt.Sprintf(
+				"envelope.rules[%d].sourceId is fixed text, so its events are all one object; did you mean %q?",
+				i, "."+id.Text))
 		}
 	}
 	if len(p.Routes) == 0 {
@@ -100,7 +103,8 @@ func (c *packTestCommand) Run(ctx context.Context, term *ui.Terminal) error {
 			ran++
 			if differences := suite.Run(ctx, p.Pack, test); differences != nil {
 				failed++
-				fmt.Fprintf(term.Out, "FAIL  %s:%d: %s\n        %s\n", path, test.Line, test.Name, strings.Join(differences, "\n        "))
+				fmt.Fprintf(term.Out, "FAIL  %s:%d: %s\n        %s\n",
+					path, test.Line, test.Name, strings.Join(differences, "\n        "))
 			} else {
 				fmt.Fprintf(term.Out, "ok    %s: %s\n", p.Namespace, test.Name)
 			}

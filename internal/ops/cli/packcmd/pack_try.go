@@ -157,7 +157,8 @@ func printMapped(out io.Writer, trial packtest.Trial) error {
 		if e.Deletion {
 			fate += " (a deletion)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", ui.InCell(e.EventKind), ui.InCell(e.ObjectKind), ui.InCell(e.SourceID), ui.InCell(e.Account), fate)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
+			ui.InCell(e.EventKind), ui.InCell(e.ObjectKind), ui.InCell(e.SourceID), ui.InCell(e.Account), fate)
 	}
 	return table.Flush()
 }

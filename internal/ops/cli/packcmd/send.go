@@ -35,7 +35,8 @@ type Send struct {
 }
 
 func (*Send) Help() string {
-	return `The request is signed from the pack's own declaration. The sample is the pack's first test case, or that of the pack it extends.
+	return `The request is signed from the pack's own declaration.
+The sample is the pack's first test case, or that of the pack it extends.
 
 Examples:
 
@@ -66,7 +67,12 @@ func (c *Send) Run(ctx context.Context, term *ui.Terminal) error {
 		return fmt.Errorf("sign: %w", err)
 	}
 	if c.Print {
-		captured := capturedRequest{Method: draft.Method, URL: draft.URL, Headers: map[string]string{}, Bytes: draft.Body}
+		captured := capturedRequest{
+			Method:  draft.Method,
+			URL:     draft.URL,
+			Headers: map[string]string{},
+			Bytes:   draft.Body,
+		}
 		for name := range draft.Header {
 			captured.Headers[name] = draft.Header.Get(name)
 		}
@@ -95,7 +101,8 @@ func (c *Send) draft(term *ui.Terminal, p filedPack, address string) (*signature
 	}
 	draft := sample.Draft(address, strconv.FormatInt(rand.Int64N(1<<50), 10))
 	if c.Body != "" {
-		if draft.Body, err = readInput(term, c.Body); err != nil {
+		draft.Body, err = readInput(term, c.Body)
+		if err != nil {
 			return nil, err
 		}
 		draft.Header.Set("Content-Type", "application/x-www-form-urlencoded")
@@ -119,7 +126,8 @@ func (c *Send) sample(p filedPack) (packtest.Request, error) {
 	case err != nil || suite == nil && c.Body != "":
 		return packtest.Request{}, err
 	case suite == nil:
-		return packtest.Request{}, fmt.Errorf("pack %s has no test case to take as a sample; name a file with the body", p.Namespace)
+		return packtest.Request{}, fmt.Errorf(
+			"pack %s has no test case to take as a sample; name a file with the body", p.Namespace)
 	}
 	i := slices.IndexFunc(suite.Cases, func(test packtest.Case) bool { return strings.Contains(test.Name, c.Case) })
 	if i < 0 {
@@ -136,7 +144,10 @@ func (c *Send) post(ctx context.Context, term *ui.Terminal, address string, draf
 	req.Header = draft.Header
 	_, req.URL.RawQuery, _ = strings.Cut(draft.URL, "?")
 	// A redirect would take the signature, which may be a bare token, to another host.
-	client := http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Timeout:       time.Minute,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	defer client.CloseIdleConnections()
 	response, err := client.Do(req)
 	if failure, ok := errors.AsType[*url.Error](err); ok { // its text has the query, which may hold a token
@@ -158,7 +169,8 @@ func (c *Send) post(ctx context.Context, term *ui.Terminal, address string, draf
 }
 
 var sendHints = map[int]string{
-	http.StatusUnauthorized:       "\nSluice has another secret, pack or --public-url than this command. Its log gives the reason.",
+	http.StatusUnauthorized: "\nSluice has another secret, pack or --public-url than this command. " +
+		"Its log gives the reason.",
 	http.StatusNotFound:           "\nSluice has not applied this pack.",
 	http.StatusServiceUnavailable: "\nSluice lacks the secret, or cannot store events. Its log says which.",
 }

@@ -16,7 +16,8 @@ import (
 type Doctor struct{ flags.Operator }
 
 func (*Doctor) Help() string {
-	return `It exits with 1 if work is stuck, a check fails or no verdict can be had, and with 0 if there are only warnings.
+	return `It exits with 1 if work is stuck, a check fails or no verdict can be had,
+and with 0 if there are only warnings.
 
 Examples:
 
@@ -31,7 +32,8 @@ func (c *Doctor) Run(ctx context.Context, term *ui.Terminal) error {
 		return err
 	})
 	if err != nil {
-		diagnosis = &health.Diagnosis{Checks: []health.Check{{Name: "service", Level: health.Failed, Detail: err.Error()}}}
+		unreachable := health.Check{Name: "service", Level: health.Failed, Detail: err.Error()}
+		diagnosis = &health.Diagnosis{Checks: []health.Check{unreachable}}
 	}
 	err = c.Print(term, diagnosis, func(out io.Writer) {
 		for _, check := range diagnosis.Checks {

@@ -20,9 +20,11 @@ type pauseFlags struct {
 	flags.Operator
 }
 
-func (f pauseFlags) run(ctx context.Context, term *ui.Terminal, call func(context.Context, api.Asker, api.PauseRequest) (*api.Pauses, error), changed, unchanged string) error {
+func (f pauseFlags) run(
+	ctx context.Context, term *ui.Terminal, op api.Operation[api.PauseRequest, api.Pauses], changed, unchanged string,
+) error {
 	request := api.PauseRequest{Pause: pipeline.Pause{Namespace: f.Namespace, Flow: f.Flow, Account: f.Account}}
-	_, err := flags.Ask(ctx, term, f.Operator, call, request, func(out io.Writer, reply *api.Pauses) {
+	_, err := flags.Ask(ctx, term, f.Operator, op.Call, request, func(out io.Writer, reply *api.Pauses) {
 		if reply.Changed {
 			fmt.Fprintln(out, changed)
 		} else {
@@ -56,7 +58,7 @@ Examples:
 }
 
 func (c *Pause) Run(ctx context.Context, term *ui.Terminal) error {
-	return c.run(ctx, term, api.OpPause.Call, "Paused.", "That was paused already.")
+	return c.run(ctx, term, api.OpPause, "Paused.", "That was paused already.")
 }
 
 // Resume is `sluice resume`.
@@ -72,5 +74,5 @@ Examples:
 }
 
 func (c *Resume) Run(ctx context.Context, term *ui.Terminal) error {
-	return c.run(ctx, term, api.OpResume.Call, "Resumed.", "That was not paused.")
+	return c.run(ctx, term, api.OpResume, "Resumed.", "That was not paused.")
 }

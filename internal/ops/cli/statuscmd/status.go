@@ -61,7 +61,8 @@ func showStatus(out io.Writer, status *api.Status) {
 		if q.PerAccount {
 			use = "per account"
 		}
-		ui.Row(out, q.Namespace+"/"+q.Credential, q.EndpointClass, strings.Join(q.Limits, " "), ui.PerSecond(q.Calls.Rate), use)
+		ui.Row(out, q.Namespace+"/"+q.Credential, q.EndpointClass, strings.Join(q.Limits, " "),
+			ui.PerSecond(q.Calls.Rate), use)
 	}
 	if len(status.Jobs) > 0 {
 		ui.Heading(out, "JOB", "OPERATION", "PROGRESS", "STEP")
@@ -71,7 +72,8 @@ func showStatus(out io.Writer, status *api.Status) {
 	}
 	ui.Heading(out, "REPLICA", "ROLES", "PARTITIONS", "UP", "VERSION")
 	for _, r := range status.Replicas {
-		ui.Row(out, r.Name, strings.Join(r.Roles, ","), len(r.Partitions), cmp.Or(ui.Age(r.Started), "SILENT"), r.Version)
+		up := cmp.Or(ui.Age(r.Started), "SILENT")
+		ui.Row(out, r.Name, strings.Join(r.Roles, ","), len(r.Partitions), up, r.Version)
 	}
 }
 

@@ -24,7 +24,8 @@ type Tail struct {
 }
 
 func (*Tail) Help() string {
-	return `It prints a line for each try, refused webhook and dropped repeat until it is interrupted; with --json, one JSON object a line.
+	return `It prints a line for each try, refused webhook and dropped repeat until it is interrupted;
+with --json, one JSON object a line.
 
 Examples:
 
@@ -52,7 +53,8 @@ func (c *Tail) Run(ctx context.Context, term *ui.Terminal) error {
 					return err
 				}
 			}
-			if failing = err != nil; !concur.Sleep(ctx, ui.FollowEvery) {
+			failing = err != nil
+			if !concur.Sleep(ctx, ui.FollowEvery) {
 				return nil
 			}
 		}
@@ -77,7 +79,8 @@ func (c *Tail) show(term *ui.Terminal, tail *api.Tail) (err error) {
 }
 
 func tailLine(e stats.Entry) string {
-	parts := []string{e.At.UTC().Format("15:04:05.000"), fmt.Sprintf("%-9s", e.Outcome), ui.FlowName(e.Namespace, e.Flow)}
+	at := e.At.UTC().Format("15:04:05.000")
+	parts := []string{at, fmt.Sprintf("%-9s", e.Outcome), ui.FlowName(e.Namespace, e.Flow)}
 	if e.Outcome != api.Refused {
 		object := ui.ObjectName(pipeline.Object{Account: e.Account, Kind: e.ObjectKind, SourceID: e.SourceID})
 		parts = append(parts, e.EventKind, object)
