@@ -42,7 +42,8 @@ func TestProducersEventsCountAsAccepted(t *testing.T) {
 	s := testenv.Start(t, testenv.Options{Pack: crmPack(destination)})
 	s.Sender(t, "crm").Send(t, `{"type":"changed","id":1}`)
 	js := s.JetStream(t)
-	for _, body := range []string{`[{"type":"changed","id":2},{"type":"changed","id":3}]`, `{"type":"changed","id":4}`} {
+	bodies := []string{`[{"type":"changed","id":2},{"type":"changed","id":3}]`, `{"type":"changed","id":4}`}
+	for _, body := range bodies {
 		if _, err := js.Publish(t.Context(), "sluice.in.crm", []byte(body)); err != nil {
 			t.Fatal(err)
 		}

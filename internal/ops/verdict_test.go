@@ -128,7 +128,8 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 	r.awaitWell()
 
 	r.Sender(t, "onehangs").Send(t, `{"type":"changed","account":"hangs","id":1}`)
-	for namespace, accounts := range map[string]int{"crm": 2000, "onehangs": 2000, "down": 12, "revoked": 1, "hanging": 1, "limited": 5} {
+	loads := map[string]int{"crm": 2000, "onehangs": 2000, "down": 12, "revoked": 1, "hanging": 1, "limited": 5}
+	for namespace, accounts := range loads {
 		r.Sender(t, namespace).Send(t, oneForEach(accounts))
 	}
 	sent := time.Now()
@@ -189,7 +190,8 @@ func (r *rig) pauseConsumers(stream string, until time.Time) {
 
 func TestAStallWithNoErrorShowsInTime(t *testing.T) {
 	t.Parallel()
-	for kind, stream := range map[health.Kind]string{health.KindInbox: "SLUICE_INBOX", health.KindPartition: "SLUICE_EVENTS"} {
+	streams := map[health.Kind]string{health.KindInbox: "SLUICE_INBOX", health.KindPartition: "SLUICE_EVENTS"}
+	for kind, stream := range streams {
 		t.Run(stream, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)

@@ -225,7 +225,8 @@ func TestAnUnreadablePackCanBeListedAndReplaced(t *testing.T) {
 }
 
 func TestDiffApplyAndRemoveSayWhatWaitingWorkTheyTouch(t *testing.T) {
-	const text = `{namespace: crm, signature: none, envelope: {eventKind: .type, rules: [{match: "*", objectKind: o, sourceId: .id}]},
+	const text = `{namespace: crm, signature: none,
+  envelope: {eventKind: .type, rules: [{match: "*", objectKind: o, sourceId: .id}]},
   routes: [{match: "*", flow: sync}], flows: {sync: {steps: [{log: hi}]}}}`
 	s := testenv.Start(t, testenv.Options{Pack: text})
 	t.Setenv("SLUICE_NATS", s.NATSURL())

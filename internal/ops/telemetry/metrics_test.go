@@ -171,9 +171,8 @@ func TestSendersCannotAddSeries(t *testing.T) {
 		}
 		testenv.Eventually(t, "the strangers' events have ended", func() bool {
 			got := scrape(t, s)
-			return got[`sluice_tries_total{flow="",namespace="(other)",outcome="unrouted"}`]+got[`sluice_cluster_dead_letters{namespace="(other)"}`] == float64(
-				to,
-			)
+			unrouted := got[`sluice_tries_total{flow="",namespace="(other)",outcome="unrouted"}`]
+			return unrouted+got[`sluice_cluster_dead_letters{namespace="(other)"}`] == float64(to)
 		})
 		return awaitSeries(
 			t,

@@ -46,7 +46,8 @@ func newRig(t *testing.T) rig {
 
 // put installs a pack whose events all go to one flow.
 func (r rig) put(namespace, flow string) {
-	const text = `{namespace: %s, webhook: false, routes: [{match: "*", flow: %s}], flows: {%[2]s: {steps: [{log: hi}]}}}`
+	const text = `{namespace: %s, webhook: false,
+  routes: [{match: "*", flow: %s}], flows: {%[2]s: {steps: [{log: hi}]}}}`
 	p := ok(pack.Parse("pack.yaml", fmt.Appendf(nil, text, namespace, flow)))
 	ok(r.bucket.Put(r.Context(), namespace, ok(p.Encode())))
 }

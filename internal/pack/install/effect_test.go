@@ -37,20 +37,31 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 		before, after string
 		want          []string
 	}{
-		"no edit":            {routed(fanOut, "a", "b"), routed(fanOut, "a", "b"), nil},
-		"a wider pattern":    {routed(toA, "a"), routed(`{match: "*", flow: a}`, "a"), nil},
-		"another route":      {routed(toA, "a"), routed(`{match: "user.*", flow: b}, `+toA, "a", "b"), nil},
-		"flow and also swap": {routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: b, also: [{flow: a}]}`, "a", "b"), nil},
-		"an idle flow goes":  {routed(`{match: "deal.*", flow: idle}`, "idle"), routed(`{match: x, flow: a}`, "a"), nil},
-		"a narrow route stays ahead": {
-			routed(`{match: deal.won, flow: b}, `+toA, "a", "b"), routed(`{match: deal.won, flow: b}, {match: "*", flow: a}`, "a", "b"), nil,
+		"no edit":         {routed(fanOut, "a", "b"), routed(fanOut, "a", "b"), nil},
+		"a wider pattern": {routed(toA, "a"), routed(`{match: "*", flow: a}`, "a"), nil},
+		"another route":   {routed(toA, "a"), routed(`{match: "user.*", flow: b}, `+toA, "a", "b"), nil},
+		"flow and also swap": {
+			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: b, also: [{flow: a}]}`, "a", "b"), nil,
 		},
-		"a rename": {routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "c"), []string{"crm.a has 3 waiting: they " + rename + "c"}},
+		"an idle flow goes": {
+			routed(`{match: "deal.*", flow: idle}`, "idle"), routed(`{match: x, flow: a}`, "a"), nil,
+		},
+		"a narrow route stays ahead": {
+			routed(`{match: deal.won, flow: b}, `+toA, "a", "b"),
+			routed(`{match: deal.won, flow: b}, {match: "*", flow: a}`, "a", "b"), nil,
+		},
+		"a rename": {
+			routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "c"),
+			[]string{"crm.a has 3 waiting: they " + rename + "c"},
+		},
 		"a rename under also": {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: a, also: [{flow: c}]}`, "a", "c"),
 			[]string{"crm.b has 1 waiting: they " + rename + "c"},
 		},
-		"another flow": {routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a", "c"), []string{"crm.a has 3 waiting: they go on in the flow c, and keep"}},
+		"another flow": {
+			routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a", "c"),
+			[]string{"crm.a has 3 waiting: they go on in the flow c, and keep"},
+		},
 		"another flow's step of the same name": {
 			routed(toA, "a"), routed(`{match: "deal.*", flow: c}`, "a") + "  c: {steps: [{name: say, log: bye}]}",
 			[]string{"crm.a has 3 waiting: they go on in the flow c, and run step say as new"},
@@ -62,14 +73,27 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: c, also: [{flow: d}]}`, "c", "d"),
 			[]string{"crm.a has 3 waiting: they " + lose, "crm.b has 1 waiting: they " + lose},
 		},
-		"a typo":             {routed(toA, "a"), routed(`{match: "dael.*", flow: a}`, "a"), []string{"crm.a has 3 waiting: they " + lose}},
-		"a narrower pattern": {routed(toA, "a"), routed(`{match: "*.won", flow: a}`, "a"), []string{"crm.a has 3 waiting: some may " + lose}},
+		"a typo": {
+			routed(toA, "a"), routed(`{match: "dael.*", flow: a}`, "a"),
+			[]string{"crm.a has 3 waiting: they " + lose},
+		},
+		"a narrower pattern": {
+			routed(toA, "a"), routed(`{match: "*.won", flow: a}`, "a"),
+			[]string{"crm.a has 3 waiting: some may " + lose},
+		},
 		"a new filter under also": {
-			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: a, also: [{flow: b, when: payload.big}]}`, "a", "b"),
+			routed(fanOut, "a", "b"),
+			routed(`{match: "deal.*", flow: a, also: [{flow: b, when: payload.big}]}`, "a", "b"),
 			[]string{"crm.b has 1 waiting: some may " + lose},
 		},
-		"a named step is mended":    {steps("{name: s, log: x}"), steps("{name: s, log: y}"), []string{"crm.a has 3 waiting: they take up the edited steps"}},
-		"an unnamed step is mended": {steps("{log: w}, {log: x}"), steps("{log: w}, {log: y}"), []string{"crm.a has 3 waiting: they run step 2 (log) as new"}},
+		"a named step is mended": {
+			steps("{name: s, log: x}"), steps("{name: s, log: y}"),
+			[]string{"crm.a has 3 waiting: they take up the edited steps"},
+		},
+		"an unnamed step is mended": {
+			steps("{log: w}, {log: x}"), steps("{log: w}, {log: y}"),
+			[]string{"crm.a has 3 waiting: they run step 2 (log) as new"},
+		},
 	} {
 		effects := Installed{"crm": {Pack: parse(t, c.before)}}.Effects([]*pack.Pack{parse(t, c.after)})
 		got := Describe(t.Context(), effects, func(context.Context) (map[string]map[string]int, error) {
