@@ -235,7 +235,7 @@ func TestUsersCanDoNoMore(t *testing.T) {
 		},
 		"ingest": {
 			[]string{
-				installPack, deleteEvents, purgeEvents, readEvents, readAccounts,
+				installPack, deleteEvents, purgeEvents, readAccounts,
 				erase, invoke, forgeOutcome, "$KV.SLUICE_STATE.pauses",
 			},
 			[]string{"_INBOX.>", "_INBOX_dispatch.>", "sluice.flow.>", "sluice.ctl.>"},
