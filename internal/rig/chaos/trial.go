@@ -103,10 +103,10 @@ func (t *trial) unreliable() answerer {
 			return stuckFor, http.StatusServiceUnavailable
 		}
 		takes, status := upTo(random, 20*time.Millisecond), http.StatusOK
-		switch draw := random.IntN(200); {
+		switch draw := random.IntN(500); {
 		case draw == 0:
 			takes = forEver
-		case draw < 5:
+		case draw <= 10:
 			takes = upTo(random, 2*time.Second)
 		}
 		if random.IntN(20) == 0 {
