@@ -11,30 +11,39 @@ import (
 // flowSeparator is in no flow's name.
 const flowSeparator = " "
 
-// A Binding ties work to a flow, and holds what it takes to find that flow again
-// after an edit of the pack.
+// A Binding ties work to a flow.
 type Binding struct {
 	// Flow is empty if the event has not been routed.
 	Flow string
-	// Route is the ID of the route that took the event, and Flows lists all the
-	// flows that it sent the event to. Both are empty if that is not known.
-	Route, Flows string
+	Plan Plan
 }
 
-func (b Binding) flows() []string { return strings.Split(b.Flows, flowSeparator) }
+// A Plan is what it takes to find a flow again after an edit of the pack. A field
+// that is not known is empty.
+type Plan struct {
+	// Route is the ID of the route that took the event, and Flows lists all the
+	// flows that it sent the event to.
+	Route string `json:"route,omitempty"`
+	Flows string `json:"flows,omitempty"`
+	// Steps is as in [Target].
+	Steps string `json:"steps,omitempty"`
+}
+
+func (b Binding) flows() []string { return strings.Split(b.Plan.Flows, flowSeparator) }
 
 // Follow returns where the current pack has the flow of some work:
 //
 //   - The flow itself, if e is still routed to it, in whatever position.
-//   - Its successor, if e takes the same route, and that has lost this one flow and
-//     gained one other.
+//   - A flow that is new to e and has the same steps, as after a rename.
+//   - A flow that is new to e, if e takes the same route, and that has lost no other
+//     flow and gained no other.
 //   - The route's own flow, if the work is bound to none.
 //
 // Anything else would be a guess, and gives [ErrFlowLost]. Other errors are those
 // of [RouteResolver].
 func Follow(routes RouteResolver, e *QueueEnvelope, from Binding) (Placement, error) {
 	var room [4]Placement
-	placements, err := place(room[:0], routes, e)
+	placements, err := placeAll(room[:0], routes, e)
 	switch {
 	case from.Flow != "" && (errors.Is(err, ErrRouteNotDeclared) || errors.Is(err, ErrPackMissing)):
 		return Placement{}, fmt.Errorf("%w %s: %v", ErrFlowLost, from.Flow, err) //nolint:errorlint // it is not unrouted
@@ -46,7 +55,7 @@ func Follow(routes RouteResolver, e *QueueEnvelope, from Binding) (Placement, er
 	for _, to := range placements {
 		if to.Flow == from.Flow {
 			// The list stays as it was, since those are the flows that have WorkItems.
-			to.Flows = cmp.Or(from.Flows, to.Flows)
+			to.Plan.Flows = cmp.Or(from.Plan.Flows, to.Plan.Flows)
 			return to, nil
 		}
 	}
@@ -60,16 +69,17 @@ func Follow(routes RouteResolver, e *QueueEnvelope, from Binding) (Placement, er
 // successor returns the one of placements that has taken the place of from's flow.
 func successor(from Binding, placements []Placement) (Placement, bool) {
 	had := from.flows()
-	if from.Route != placements[0].Route || len(placements) != len(had) {
-		return Placement{}, false
-	}
 	gained := slices.DeleteFunc(slices.Clone(placements), func(to Placement) bool {
 		return slices.Contains(had, to.Flow)
 	})
-	if len(gained) != 1 {
+	if len(gained) == 1 && len(placements) == len(had) && from.Plan.Route == gained[0].Plan.Route {
+		return gained[0], true
+	}
+	renamed := slices.DeleteFunc(gained, func(to Placement) bool { return to.Plan.Steps != from.Plan.Steps })
+	if len(renamed) != 1 || from.Plan.Steps == "" {
 		return Placement{}, false
 	}
-	return gained[0], true
+	return renamed[0], true
 }
 
 // MayReach reports whether item is bound for a flow, or an edit may yet send it

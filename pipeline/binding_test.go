@@ -7,6 +7,7 @@ import (
 )
 
 // oneRoute resolves every kind to a route that is written as "id: flow also also".
+// Flows whose names begin with the same letter have the same steps.
 type oneRoute string
 
 func (text oneRoute) Resolve(string, string) ([]Route, error) {
@@ -15,9 +16,9 @@ func (text oneRoute) Resolve(string, string) ([]Route, error) {
 		return nil, ErrRouteNotDeclared
 	}
 	names := strings.Fields(flows)
-	route := Route{ID: id, Target: Target{Flow: names[0]}}
+	route := Route{ID: id, Target: Target{Flow: names[0], Steps: names[0][:1]}}
 	for _, name := range names[1:] {
-		route.Also = append(route.Also, Target{Flow: name})
+		route.Also = append(route.Also, Target{Flow: name, Steps: name[:1]})
 	}
 	return []Route{route}, nil
 }
@@ -33,14 +34,16 @@ func TestWorkFollowsItsFlowThroughAnEditButNeverByAGuess(t *testing.T) {
 		{"promoted", "r: a b", "r: b", "b"},
 		{"demoted", "r: b", "r: a b", "b"},
 		{"moved to another route", "r: b", "other: a b", "b"},
-		{"renamed", "r: b", "r: c", "c"},
-		{"renamed under also", "r: a b", "r: a c", "c"},
-		{"renamed and promoted", "r: a b", "r: c a", "c"},
+		{"replaced", "r: b", "r: c", "c"},
+		{"replaced under also", "r: a b", "r: a c", "c"},
+		{"replaced and promoted", "r: a b", "r: c a", "c"},
+		{"all renamed and reordered", "r: a b", "other: b2 c a2", "b2"},
+		{"copied twice", "r: b", "r: b2 b3", lost},
 		{"removed", "r: a b", "r: a", lost},
 		{"removed as the own flow", "r: b a", "r: a", lost},
 		{"its route removed", "r: b", "", lost},
 		{"a catch-all takes over", "r: b", "other: c", lost},
-		{"two renamed", "r: a b", "r: c d", lost},
+		{"two replaced", "r: a b", "r: c d", lost},
 		{"two in its place", "r: b", "r: c d", lost},
 		{"one in the place of two", "r: a b", "r: c", lost},
 	} {
@@ -59,7 +62,7 @@ func TestWorkFollowsItsFlowThroughAnEditButNeverByAGuess(t *testing.T) {
 }
 
 func TestAReplayForOneFlowReachesNoOther(t *testing.T) {
-	letter := DeadLetter{Flow: "old", Route: "r", Flows: "a old"}
+	letter := DeadLetter{Flow: "old", Plan: Plan{Route: "r", Flows: "a old"}}
 	for _, c := range []struct {
 		e      QueueEnvelope
 		routes oneRoute

@@ -38,9 +38,8 @@ type DeadLetter struct {
 	FailedAt  time.Time `json:"failedAt"`
 	// Sequence is that of Envelope's first arrival.
 	Sequence uint64 `json:"sequence"`
-	// Route and Flows complete the run's [Binding], and KeyFlow is as in [Invocation].
-	Route   string `json:"route,omitempty"`
-	Flows   string `json:"flows,omitempty"`
+	// Plan completes the run's [Binding], and KeyFlow is as in [Invocation].
+	Plan    Plan   `json:"plan,omitzero"`
 	KeyFlow string `json:"keyFlow,omitempty"`
 	// ReadsRecord says that a replay would run on fresh data, not the payload alone.
 	ReadsRecord bool     `json:"readsRecord,omitempty"`
@@ -84,7 +83,7 @@ func DecodeDeadLetter(data []byte) (*DeadLetter, error) {
 func (d *DeadLetter) ReplayTo(flow string) QueueEnvelope {
 	e := d.Replay()
 	e.Replay.Alone, e.Replay.KeyFlow = true, cmp.Or(d.KeyFlow, d.Flow)
-	e.Replay.Flow, e.Replay.Route, e.Replay.Flows = flow, "", ""
+	e.Replay.Flow, e.Replay.Plan = flow, Plan{}
 	return e
 }
 
@@ -94,7 +93,7 @@ func (d *DeadLetter) Replay() QueueEnvelope {
 	e := d.Envelope
 	e.Replay = &Replay{
 		Of: d.Sequence, Alone: d.Flow != "", Branch: d.Branch,
-		Flow: d.Flow, Route: d.Route, Flows: d.Flows, KeyFlow: d.KeyFlow,
+		Flow: d.Flow, Plan: d.Plan, KeyFlow: d.KeyFlow,
 		Coalesced: d.Coalesced, Progress: d.Progress,
 	}
 	return e

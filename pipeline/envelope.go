@@ -54,10 +54,9 @@ type Replay struct {
 	Branch string `json:"branch,omitempty"`
 	// Coalesced holds the older events of the same run, oldest first.
 	Coalesced []QueueEnvelope `json:"coalesced,omitempty"`
-	// Flow, Route and Flows are the run's [Binding].
-	Flow  string `json:"flow,omitempty"`
-	Route string `json:"route,omitempty"`
-	Flows string `json:"flows,omitempty"`
+	// Flow and Plan are the run's [Binding].
+	Flow string `json:"flow,omitempty"`
+	Plan Plan   `json:"plan,omitzero"`
 	// KeyFlow is as in [Invocation].
 	KeyFlow  string   `json:"keyFlow,omitempty"`
 	Progress Progress `json:"progress,omitempty"`
@@ -65,7 +64,7 @@ type Replay struct {
 
 // Binding returns the flow that a replay which is Alone is bound for.
 func (r *Replay) Binding() Binding {
-	return Binding{Flow: cmp.Or(r.Flow, r.Branch), Route: r.Route, Flows: r.Flows}
+	return Binding{Flow: cmp.Or(r.Flow, r.Branch), Plan: r.Plan}
 }
 
 // Object returns the object that the event is about.

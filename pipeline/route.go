@@ -29,6 +29,8 @@ type Route struct {
 // A Target is a flow, and how events are fed to it.
 type Target struct {
 	Flow string
+	// Steps is a digest of the flow's steps, or empty if it has none.
+	Steps string
 	// When is nil if every event passes.
 	When      *formula.Formula
 	Unordered bool
@@ -88,8 +90,8 @@ type Placement struct {
 	Fault error
 }
 
-// place appends the flows of the first route that takes e, its own flow first.
-func place(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement, error) {
+// placeAll appends the flows of the first route that takes e, its own flow first.
+func placeAll(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement, error) {
 	if e.Unmapped {
 		return nil, errUnmapped
 	}
@@ -99,15 +101,15 @@ func place(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement,
 	}
 	for i := range candidates {
 		if ok, fault := candidates[i].accepts(e); ok || fault != nil {
-			return candidates[i].place(to, e, fault), nil
+			return candidates[i].fanOut(to, e, fault), nil
 		}
 	}
 	return nil, errFiltered
 }
 
-// place appends the flows of a route that takes e. If its condition failed, they
+// fanOut appends the flows of a route that takes e. If its condition failed, they
 // all have that fault: each gets a dead letter, and so none misses the replay.
-func (r *Route) place(to []Placement, e *QueueEnvelope, fault error) []Placement {
+func (r *Route) fanOut(to []Placement, e *QueueEnvelope, fault error) []Placement {
 	first, flows := len(to), r.Flow
 	to = append(to, Placement{Target: &r.Target, Fault: fault})
 	for i := range r.Also {
@@ -118,7 +120,7 @@ func (r *Route) place(to []Placement, e *QueueEnvelope, fault error) []Placement
 		}
 	}
 	for i := first; i < len(to); i++ {
-		to[i].Binding = Binding{Flow: to[i].Target.Flow, Route: r.ID, Flows: flows}
+		to[i].Binding = Binding{Flow: to[i].Target.Flow, Plan: Plan{Route: r.ID, Flows: flows, Steps: to[i].Target.Steps}}
 		to[i].Edition = r.Edition
 	}
 	return to
@@ -128,7 +130,7 @@ func (r *Route) place(to []Placement, e *QueueEnvelope, fault error) []Placement
 // for one flow has that one alone. Errors are those of [Follow].
 func Place(to []Placement, routes RouteResolver, e *QueueEnvelope) ([]Placement, error) {
 	if e.Replay == nil || !e.Replay.Alone {
-		return place(to, routes, e)
+		return placeAll(to, routes, e)
 	}
 	placement, err := Follow(routes, e, e.Replay.Binding())
 	if err != nil {

@@ -16,9 +16,9 @@ type State struct {
 	Group int
 	// Strikes counts the tries in a row that began and never ended.
 	Strikes int
-	// Flow, Route and Flows are the [Binding] as of the last try, and replace
-	// that of the Class.
-	Flow, Route, Flows string
+	// Flow and Plan are the [Binding] as of the last try, and replace that of the Class.
+	Flow string
+	Plan Plan
 	// KeyFlow is as in [Invocation].
 	KeyFlow  string
 	Progress Progress

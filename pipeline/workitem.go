@@ -48,17 +48,18 @@ func (w *WorkItem) ID() ItemID { return ItemID{w.Sequence, w.Class.Value().Branc
 // Binding returns the flow that w is bound for now.
 func (w *WorkItem) Binding() Binding {
 	if w.State != nil && w.State.Flow != "" {
-		return Binding{Flow: w.State.Flow, Route: w.State.Route, Flows: w.State.Flows}
+		return Binding{Flow: w.State.Flow, Plan: w.State.Plan}
 	}
 	class := w.Class.Value()
-	return Binding{Flow: class.Flow, Route: class.Route, Flows: class.Flows}
+	return Binding{Flow: class.Flow, Plan: class.Plan}
 }
 
 // A Class is what many WorkItems have in common, as routed when they were claimed.
 type Class struct {
 	Namespace, Account, EventKind string
-	// Flow, Route and Flows are the first [Binding].
-	Flow, Route, Flows string
+	// Flow and Plan are the first [Binding].
+	Flow string
+	Plan Plan
 	// Edition is that of the [Route], or 0 if the event could not be routed then.
 	Edition int64
 	// Branch is empty for a route's own flow, and names the flow for each

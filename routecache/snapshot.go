@@ -45,10 +45,10 @@ func (s *snapshot) readRoutes(ctx context.Context, db *sql.DB) error {
 	)
 	edition := time.Now().UnixNano()
 	return eachRow(ctx, db, `
-		SELECT namespace, branch, event_kind, flow, condition, unordered, coalesce, attempts, backoff, max_backoff
+		SELECT namespace, branch, event_kind, flow, steps, condition, unordered, coalesce, attempts, backoff, max_backoff
 		FROM routes ORDER BY namespace, position, branch`,
 		[]any{
-			&namespace, &branch, &pattern, &t.Flow, &condition, &t.Unordered, &t.Coalesce,
+			&namespace, &branch, &pattern, &t.Flow, &t.Steps, &condition, &t.Unordered, &t.Coalesce,
 			&t.Retry.Attempts, &t.Retry.Backoff, &t.Retry.MaxBackoff,
 		},
 		func() (err error) {

@@ -11,7 +11,7 @@ import (
 )
 
 // schemaVersion is kept in the file's user_version.
-const schemaVersion = 1
+const schemaVersion = 2
 
 // Durations are in nanoseconds. A route's branch 0 is its own flow, and the
 // others are those that it fans out to.
@@ -26,6 +26,7 @@ CREATE TABLE routes (
 	branch      INTEGER NOT NULL,
 	event_kind  TEXT NOT NULL,
 	flow        TEXT NOT NULL,
+	steps       TEXT NOT NULL,
 	condition   TEXT NOT NULL,
 	unordered   BOOLEAN NOT NULL,
 	coalesce    INTEGER NOT NULL,
@@ -77,9 +78,9 @@ func (c *Cache) write(ctx context.Context, packs []*pack.Pack) error {
 		exec(`INSERT INTO packs VALUES (?, ?)`, p.Namespace, document)
 		for position, route := range p.Routes {
 			for branch, t := range append([]pack.Target{route.Target}, route.Also...) {
-				exec(`INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-					p.Namespace, position, branch, route.Match, t.Flow, t.When, t.Ordered != nil && !*t.Ordered,
-					t.Coalesce, t.Retry.Attempts, t.Retry.Backoff, t.Retry.MaxBackoff)
+				exec(`INSERT INTO routes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+					p.Namespace, position, branch, route.Match, t.Flow, p.Flows[t.Flow].StepsDigest(), t.When,
+					t.Ordered != nil && !*t.Ordered, t.Coalesce, t.Retry.Attempts, t.Retry.Backoff, t.Retry.MaxBackoff)
 			}
 		}
 		for name, credential := range p.Credentials {

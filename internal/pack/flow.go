@@ -1,6 +1,9 @@
 package pack
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -104,6 +107,16 @@ type Flow struct {
 	External    bool       `json:"external,omitempty" doc:"In place of steps: a NATS service on sluice.flow.<namespace>.<flow>, or a Go function, runs the flow."`
 	Record      RecordNeed `json:"record,omitempty" doc:"required, optional or none. Defaults to required if a formula mentions record, and else to none."`
 	Concurrency int        `json:"concurrency,omitempty" doc:"The most runs at a time from one dispatcher. By default the flow has a fair share."`
+}
+
+// StepsDigest is the same for flows that have the same steps, and empty for one that has none.
+func (f Flow) StepsDigest() string {
+	if len(f.Steps) == 0 {
+		return ""
+	}
+	steps, _ := json.Marshal(f.Steps) // they were decoded from JSON
+	digest := sha256.Sum256(steps)
+	return hex.EncodeToString(digest[:16])
 }
 
 // A RecordNeed says whether a flow's object is read from the vendor first.

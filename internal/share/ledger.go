@@ -46,6 +46,9 @@ func NewLedger(capacity int64) *Ledger {
 	return &Ledger{capacity: capacity, held: map[Key]int64{}}
 }
 
+// part rounds up to one, unless that would be half of the capacity or all of it.
+func (l *Ledger) part(divisor int64) int64 { return max(l.capacity/divisor, min(l.capacity/3, 1)) }
+
 // A level is a holder, or the flow or namespace that it belongs to.
 type level struct {
 	key Key
@@ -57,11 +60,11 @@ type level struct {
 func (l *Ledger) levels(key Key) (levels [3]level, n int) {
 	levels[0], n = level{key: Key{Namespace: key.Namespace}}, 1
 	if key.Flow != "" {
-		levels[n] = level{Key{Namespace: key.Namespace, Flow: key.Flow}, l.capacity / flowFloorPart}
+		levels[n] = level{Key{Namespace: key.Namespace, Flow: key.Flow}, l.part(flowFloorPart)}
 		n++
 	}
 	if key.Account != "" {
-		levels[n] = level{key, l.capacity / accountFloorPart}
+		levels[n] = level{key, l.part(accountFloorPart)}
 		n++
 	}
 	return levels, n
@@ -86,7 +89,7 @@ func (l *Ledger) Add(key Key, amount int64) {
 // that a large one is never starved; the total can pass the capacity by one.
 func (l *Ledger) Admits(key Key) bool {
 	free := l.capacity - l.total
-	room := float64(free - l.capacity/reservePart)
+	room := float64(free - l.part(reservePart))
 	levels, n := l.levels(key)
 	for _, at := range levels[:n] {
 		held := l.held[at.key]
@@ -101,7 +104,7 @@ func (l *Ledger) Admits(key Key) bool {
 
 // AdmitsAny reports whether a flow may take more, or some account of it might.
 func (l *Ledger) AdmitsAny(flow Key) bool {
-	return l.capacity-l.total > l.capacity/accountFloorPart || l.Admits(flow)
+	return l.capacity-l.total > l.part(accountFloorPart) || l.Admits(flow)
 }
 
 // SetCapacity changes the size of the resource.

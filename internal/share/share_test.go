@@ -40,6 +40,18 @@ func TestNoNumberOfHoldersShutsOutANewcomerAboveThem(t *testing.T) {
 	})
 }
 
+func TestEvenASmallCapacityKeepsRoomForAnotherNamespace(t *testing.T) {
+	for capacity := int64(3); capacity < 100; capacity++ {
+		l := NewLedger(capacity)
+		for holder := range 200 {
+			fill(l, Key{"n", fmt.Sprint(holder % 20), fmt.Sprint(holder)})
+		}
+		if !l.Admits(Key{"other", "f", "a"}) {
+			t.Errorf("one namespace has taken %d of %d", l.Total(), capacity)
+		}
+	}
+}
+
 func TestAStuckAccountLeavesItsFlowOpenToTheOthers(t *testing.T) {
 	l := NewLedger(capacity)
 	fill(l, Key{"n", "f", "stuck"})

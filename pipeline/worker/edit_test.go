@@ -116,3 +116,40 @@ func TestWorkWaitsForAnUnreadablePackAndThenReachesEachFlowInOrder(t *testing.T)
 		r.want("successes", r.successesByFlow(), "map[audit:[a1 a2 a3] main:[a1 a2 a3]]")
 	})
 }
+
+func TestANewProcessTriesAtOnceTheWorkThatWaitedForItsPack(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.edit(func() { r.packFault = pipeline.ErrPackUnreadable })
+		r.send("a1")
+		r.pass(time.Hour)
+		r.kill()
+		r.packFault = nil
+		r.start()
+		r.want("successes", r.successes(), "[a1]")
+	})
+}
+
+func TestAHotObjectsStuckFlowIsNotSearchedForEachEventAfterAnEdit(t *testing.T) {
+	inRig(t, func(r *rig) {
+		hot := func(e *pipeline.QueueEnvelope) { e.SourceID = "hot" }
+		r.fanOut("main", "stuck")
+		r.setFlow(hanging("stuck"))
+		r.sendEvents(distinct("a", 3000, hot)...)
+		r.fanOut("main", "stuck", "new")
+		r.resolved = 0
+		r.sendEvents(distinct("b", 1000, hot)...)
+		if len(r.successes()) != 5000 || r.resolved > 1000*300 {
+			t.Errorf("%d successes took %d looks at the routes", len(r.successes()), r.resolved)
+		}
+	})
+}
+
+func TestAnObjectsManyEventsWaitForALostFlowTogether(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.answer(failing())
+		r.sendEvents(distinct("a", 1000, func(e *pipeline.QueueEnvelope) { e.SourceID = "hot" })...)
+		r.setRoutes(nil)
+		r.pass(61 * time.Second)
+		r.want("dead", len(r.memory.dead()), "1000")
+	})
+}

@@ -28,11 +28,11 @@ func (w *Worker) work(j job) {
 func (w *Worker) do(j job) (change func(now time.Time)) {
 	r, p := j.run, j.partition
 	var err error
-	if !r.Prepared(time.Now()) {
+	if !r.Prepared(wallClock()) {
 		err = w.runner.Prepare(p.open, p.service, &r.Try)
 	}
 	if err == nil && j.step == schedule.Read {
-		return func(now time.Time) { w.scheduler.Prepared(r, now) }
+		return func(now time.Time) { w.scheduler.RecordRead(r, now) }
 	}
 	if err == nil {
 		err = w.invoke(p, &r.Try)
@@ -60,7 +60,7 @@ func (w *Worker) invoke(p *partition, t *attempt.Try) error {
 
 // conclude decides what becomes of r, and tells the store and the observer.
 func (w *Worker) conclude(p *partition, r *schedule.Run, err error) attempt.Verdict {
-	now := time.Now()
+	now := wallClock()
 	w.mu.Lock()
 	verdict, discarded := w.scheduler.Decide(r, err, now)
 	w.mu.Unlock()
@@ -70,7 +70,7 @@ func (w *Worker) conclude(p *partition, r *schedule.Run, err error) attempt.Verd
 	if verdict.Outcome != "" {
 		w.observe(&pipeline.Report{
 			Events: r.Events, Namespace: r.Namespace, Flow: r.Flow, Outcome: verdict.Outcome,
-			Stage: r.Stage, Err: err, Attempt: r.State.Attempts + 1, Began: r.Began, Ended: now,
+			Stage: r.Stage, Err: err, Attempt: r.State.Attempts + 1, Began: r.Began, Ended: time.Now(),
 		})
 	}
 	return verdict

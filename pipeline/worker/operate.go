@@ -4,11 +4,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/pipeline"
-	"github.com/sluice/sluice/pipeline/internal/schedule"
 )
 
-// discardAgainAfter lets a run that has just ended be recorded.
-const discardAgainAfter = time.Millisecond
+// recordedWithin is about how long a run that has ended takes to tell its service.
+const recordedWithin = time.Millisecond
 
 // SetPauses replaces the pauses in force. Runs in flight go on to their end.
 // Where a pause is lifted, the limits on how long work may wait or fail start anew.
@@ -23,7 +22,7 @@ func (w *Worker) PacksChanged() { w.update(w.scheduler.PacksChanged) }
 func (w *Worker) Lanes() []pipeline.LaneStatus {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.scheduler.Lanes(time.Now())
+	return w.scheduler.Lanes(wallClock())
 }
 
 // Running returns the WorkItems whose flow is running now.
@@ -40,10 +39,15 @@ func (w *Worker) Discard(match func(namespace, account string, object pipeline.D
 		class := item.Class.Value()
 		return match(class.Namespace, class.Account, item.Object)
 	}
-	byService, ok := w.discard(matches)
-	for !ok {
-		time.Sleep(discardAgainAfter)
-		byService, ok = w.discard(matches)
+	byService := map[pipeline.WorkItemService][]*pipeline.WorkItem{}
+	w.update(func(now time.Time) {
+		for p, items := range w.scheduler.Discard(matches, now) {
+			byService[w.partitions[p].service] = items
+		}
+	})
+	// The caller will erase what these leave in the store.
+	for w.recordingDiscarded() {
+		time.Sleep(recordedWithin)
 	}
 	for service, items := range byService {
 		service.Complete(items, nil)
@@ -52,14 +56,8 @@ func (w *Worker) Discard(match func(namespace, account string, object pipeline.D
 	return discarded
 }
 
-func (w *Worker) discard(match func(*pipeline.WorkItem) bool) (byService map[pipeline.WorkItemService][]*pipeline.WorkItem, ok bool) {
-	byService = map[pipeline.WorkItemService][]*pipeline.WorkItem{}
-	w.update(func(now time.Time) {
-		var byPartition map[*schedule.Partition][]*pipeline.WorkItem
-		byPartition, ok = w.scheduler.Discard(match, now)
-		for p, items := range byPartition {
-			byService[w.partitions[p].service] = items
-		}
-	})
-	return byService, ok
+func (w *Worker) recordingDiscarded() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.scheduler.RecordingDiscarded()
 }

@@ -31,7 +31,8 @@ type rig struct {
 	read   func(*pipeline.QueueEnvelope) (json.RawMessage, error)
 	tries  []try
 
-	edition int64
+	edition  int64
+	resolved int // calls of Resolve
 	// packFault is what every namespace has in place of its routes.
 	packFault        error
 	deletedInHistory bool
@@ -138,6 +139,7 @@ func (r *rig) setFlow(flow func(context.Context, *pipeline.Invocation) (pipeline
 func (r *rig) Resolve(_, eventKind string) ([]pipeline.Route, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.resolved++
 	if r.packFault != nil {
 		return nil, r.packFault
 	}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -174,4 +175,77 @@ func TestALaneIsStalledOnlyWhileItsWorkOughtToMove(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADeadDestinationGetsFewCallsWhateverItsErrorsAndIfTheFlowReadsFirst(t *testing.T) {
+	inRig(t, func(r *rig) {
+		version, _ := reading(r)
+		version.Store(1)
+		var calls atomic.Int32
+		r.answer(func(inv *pipeline.Invocation) error {
+			time.Sleep(10 * time.Millisecond)
+			return failingUnlessGood([]error{errDown, errDown, errFailed}[calls.Add(1)%3])(inv)
+		})
+		r.sendEvents(distinct("good", 100, nil)...)
+		r.pass(time.Second)
+		r.sendEvents(distinct("a", 5000, inAccounts(5000))...)
+		r.pass(time.Second)
+		if got := calls.Load(); got > 100+pipeline.DefaultConcurrency+200 {
+			t.Errorf("%d calls in the first second", got)
+		}
+	})
+}
+
+func TestRecordsThatWaitForASlotStayWithinTheShareOfMemory(t *testing.T) {
+	const size, room = 500_000, 1 << 30 / runBytesPart
+	inRig(t, func(r *rig) {
+		r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100, Concurrency: 1}
+		var read atomic.Int64
+		record := make([]byte, size)
+		r.read = func(*pipeline.QueueEnvelope) (json.RawMessage, error) {
+			read.Add(size)
+			return record, nil
+		}
+		r.setFlow(hanging("sync"))
+		r.sendEvents(distinct("a", 5000, inAccounts(5000))...)
+		if read.Load() > 2*room {
+			t.Errorf("%d MiB of records were read", read.Load()>>20)
+		}
+	})
+}
+
+func TestAnEventThatHasNeverFailedDoesNotWaitBehindRetries(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.setFlow(func(_ context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
+			if inv.Event().ID == "good1" && inv.Progress == nil {
+				return []byte("1"), &pipeline.WaitError{For: time.Minute, Planned: true}
+			}
+			return nil, failingUnlessGood(errFailed)(inv)
+		})
+		r.send("good1")
+		r.sendEvents(distinct("a", 1000, nil)...)
+		r.pass(61 * time.Second)
+		r.want("successes", r.successes(), "[good1]")
+	})
+}
+
+func TestASuspectWhoseRecordGrowsStaleRunsOnce(t *testing.T) {
+	inRig(t, func(r *rig) {
+		version, _ := reading(r)
+		version.Store(1)
+		r.specs["sync"] = pipeline.FlowSpec{ReadAhead: 100, Concurrency: 1}
+		r.answer(func(inv *pipeline.Invocation) error {
+			if inv.Event().ID == "slow1" {
+				time.Sleep(time.Minute)
+			} else if len(r.ended()) < 2 {
+				return pipeline.ErrRunnerLost
+			}
+			return nil
+		})
+		r.send("a1")
+		r.pass(300 * time.Millisecond)
+		r.send("slow1")
+		r.pass(time.Hour)
+		r.want("tries", r.ended(), "[a1 a1 slow1 a1]")
+	})
 }

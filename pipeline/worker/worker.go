@@ -71,10 +71,14 @@ func New(cfg Config) *Worker {
 			Refresh: cfg.Refresh, Carry: cfg.Carry, WasDeleted: cfg.WasDeleted,
 		},
 		observe:    cfg.Observe,
-		scheduler:  schedule.New(schedule.Config{Routes: cfg.Routes, Flows: cfg.Flows, Limits: limits, Random: random}, time.Now()),
+		scheduler:  schedule.New(schedule.Config{Routes: cfg.Routes, Flows: cfg.Flows, Limits: limits, Random: random}, wallClock()),
 		partitions: map[*schedule.Partition]*partition{},
 	}
 }
+
+// wallClock is the scheduler's time. Its alarms and stored waits are by the wall
+// clock, and a monotonic reading could disagree with them on what is due.
+func wallClock() time.Time { return time.Now().Round(0) }
 
 // update changes the schedule, and starts the runs that this allows.
 func (w *Worker) update(change func(now time.Time)) {
@@ -89,7 +93,7 @@ func (w *Worker) update(change func(now time.Time)) {
 func (w *Worker) updateAndTake(change func(now time.Time)) (first job, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now := time.Now()
+	now := wallClock()
 	change(now)
 	for r := w.scheduler.Next(now); r != nil; r = w.scheduler.Next(now) {
 		next := job{run: r, step: r.Step, partition: w.partitions[r.Partition]}

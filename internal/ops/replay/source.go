@@ -67,7 +67,7 @@ func runsOf(packs Packs, origin string, replayed pipeline.QueueEnvelope) (runs [
 
 func confine(replay *pipeline.Replay, to pipeline.Placement) {
 	replay.Alone, replay.Branch = true, to.Branch
-	replay.Flow, replay.Route, replay.Flows = to.Flow, to.Route, to.Flows
+	replay.Flow, replay.Plan = to.Flow, to.Plan
 }
 
 // hasObject reports whether other events can be about the same thing as e.

@@ -42,7 +42,7 @@ func (in Installed) Effects(packs []*pack.Pack) []Effect {
 
 func effectsOf(before, after *pack.Pack) []Effect {
 	var effects []Effect
-	moves := movesOf(before.Routes, after.Routes)
+	moves := movesOf(before, after)
 	for _, flow := range slices.Sorted(maps.Keys(moves)) {
 		for _, to := range slices.Sorted(maps.Keys(moves[flow])) {
 			if what := describeMove(before, after, flow, to); what != "" {

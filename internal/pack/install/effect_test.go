@@ -67,7 +67,7 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			[]string{"crm.a has 3 waiting: they go on in the flow c, and run step say as new"},
 		},
 		"a rename and a wider pattern": {
-			routed(toA, "a"), routed(`{match: "*", flow: c}`, "c"), []string{"crm.a has 3 waiting: they " + lose},
+			routed(toA, "a"), routed(`{match: "*", flow: c}`, "c"), []string{"crm.a has 3 waiting: they " + rename + "c"},
 		},
 		"two renames at once": {
 			routed(fanOut, "a", "b"), routed(`{match: "deal.*", flow: c, also: [{flow: d}]}`, "c", "d"),
@@ -148,7 +148,7 @@ func TestWhereverAnEventGoesWasForetold(t *testing.T) {
 	checked := 0
 	for range 3000 {
 		before, after := draw(), draw()
-		moves := movesOf(before, after)
+		moves := movesOf(&pack.Pack{Routes: before}, &pack.Pack{Routes: after})
 		for range 10 {
 			kind, holds := text("xy"), map[string]bool{"": true, "p": random.IntN(2) == 0, "q": random.IntN(2) == 0}
 			takes := func(r pack.Route) bool { return pack.Match(r.Match, kind) && holds[r.When] }
@@ -159,7 +159,7 @@ func TestWhereverAnEventGoesWasForetold(t *testing.T) {
 			for _, target := range targetsOf(before[from]) {
 				goes := nowhere
 				if to >= 0 {
-					goes = successor(target.Flow, before[from], after[to])
+					goes = successor(target.Flow, unfiltered(&pack.Pack{}, before[from]), unfiltered(&pack.Pack{}, after[to]))
 				}
 				checked++
 				if !moves[target.Flow][goes] {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/pack"
+	"github.com/sluice/sluice/pipeline"
 )
 
 // nowhere is where work goes that has lost its flow.
@@ -15,7 +16,7 @@ const nowhere = ""
 //
 // The Worker decides this for each event. Here there are only the routes, so a
 // condition that has changed is taken to hold for some events and not for others.
-func movesOf(before, after []pack.Route) map[string]map[string]bool {
+func movesOf(before, after *pack.Pack) map[string]map[string]bool {
 	moves := map[string]map[string]bool{}
 	add := func(from, to string) {
 		if moves[from] == nil {
@@ -23,12 +24,12 @@ func movesOf(before, after []pack.Route) map[string]map[string]bool {
 		}
 		moves[from][to] = true
 	}
-	old, next := indexRoutes(before), indexRoutes(after)
-	for position, route := range before {
+	old, next := indexRoutes(before.Routes), indexRoutes(after.Routes)
+	for position, route := range before.Routes {
 		heirs, all := heirsOf(position, old, next)
 		for _, target := range targetsOf(route) {
 			for _, heir := range heirs {
-				to := successor(target.Flow, route, heir)
+				to := successor(target.Flow, unfiltered(before, route), unfiltered(after, heir))
 				add(target.Flow, to)
 				if filtersAnew(heir, to, route, target) {
 					add(target.Flow, nowhere)
@@ -67,19 +68,31 @@ func covers(a, b pack.Route) bool {
 	return pack.Match(a.Match, b.Match) && (a.When == "" || a.When == b.When)
 }
 
-// successor returns the flow in which work goes on when heir takes the place of
-// its route. That is its own, or else the only new flow if its own is the only
-// one gone and heir is the same route, as [pipeline.Follow] has it.
-func successor(flow string, route, heir pack.Route) string {
-	gone, added := flowsOnlyIn(route, heir), flowsOnlyIn(heir, route)
-	switch {
-	case !slices.Contains(gone, flow):
-		return flow
-	case len(gone) == 1 && len(added) == 1 && heir.Match == route.Match && heir.When == route.When:
-		return added[0]
-	default:
+// successor returns the flow in which work goes on when heir takes the place of its route.
+func successor(flow string, route, heir onlyRoute) string {
+	var anyEvent pipeline.QueueEnvelope
+	planned, _ := pipeline.Follow(route, &anyEvent, pipeline.Binding{Flow: flow}) // the route has the flow
+	moved, err := pipeline.Follow(heir, &anyEvent, planned.Binding)
+	if err != nil {
 		return nowhere
 	}
+	return moved.Flow
+}
+
+// An onlyRoute takes every event.
+type onlyRoute pipeline.Route
+
+func (r onlyRoute) Resolve(string, string) ([]pipeline.Route, error) {
+	return []pipeline.Route{pipeline.Route(r)}, nil
+}
+
+// unfiltered returns one of p's routes as if all of its conditions held.
+func unfiltered(p *pack.Pack, route pack.Route) onlyRoute {
+	var targets []pipeline.Target
+	for _, target := range targetsOf(route) {
+		targets = append(targets, pipeline.Target{Flow: target.Flow, Steps: p.Flows[target.Flow].StepsDigest()})
+	}
+	return onlyRoute{ID: pipeline.DigestOf(route.Match, route.When).String(), Target: targets[0], Also: targets[1:]}
 }
 
 // filtersAnew reports whether heir feeds a flow under a condition that the
@@ -92,15 +105,6 @@ func filtersAnew(heir pack.Route, flow string, route pack.Route, target pack.Tar
 
 func targetsOf(route pack.Route) []pack.Target {
 	return append([]pack.Target{route.Target}, route.Also...)
-}
-
-func flowsOnlyIn(a, b pack.Route) (flows []string) {
-	for _, target := range targetsOf(a) {
-		if !slices.ContainsFunc(targetsOf(b), func(other pack.Target) bool { return other.Flow == target.Flow }) {
-			flows = append(flows, target.Flow)
-		}
-	}
-	return flows
 }
 
 // A routeIndex finds routes by their patterns.

@@ -70,8 +70,10 @@ type Facts struct {
 	// flow's runs for the account. It is zero if none does.
 	HeldSince time.Time
 	HeldLimit time.Duration
-	// DeletedAt is the sequence of the object's latest deletion that is known, or 0.
-	DeletedAt uint64
+	// FlowLost is when other work for the flow and account last died for want of its flow.
+	FlowLost time.Time
+	// Deletion is the sequence of the object's latest deletion that is known, or 0.
+	Deletion uint64
 }
 
 // Decide says what happens after t has ended with err. It changes nothing, and
@@ -187,7 +189,7 @@ func growing(waited, longest time.Duration) time.Duration {
 // wait puts the try off for delay. If that is 0, each wait is longer than the last.
 func (d *decision) wait(kind pipeline.WaitKind, delay, limit time.Duration) Verdict {
 	waited := d.waited(kind)
-	now := d.facts.Now.Round(0) // by the wall clock, as it is stored
+	now := d.facts.Now
 	due := now.Add(cmp.Or(delay, growing(waited, maxWait)))
 	d.State.Wait = pipeline.Wait{Kind: kind, Since: now, Due: due, Limit: limit, Before: waited}
 	d.State.LastError = pipeline.ErrorText(d.Err)
@@ -242,9 +244,10 @@ func (d *decision) noRoute() Verdict {
 		return d.wait(pipeline.WaitPack, 0, 0)
 	}
 	// The time since the edit counts too, or each of an object's events would wait
-	// in turn. All wait a moment, since word of the edit may be on its way.
+	// in turn. The first waits a moment, since word of the edit may be on its way.
 	left := flowLostFor - max(d.waited(pipeline.WaitFlow), d.facts.Now.Sub(d.facts.PacksChanged))
-	if left <= 0 && d.State.Wait.Kind == pipeline.WaitFlow {
+	confirmed := d.State.Wait.Kind == pipeline.WaitFlow || d.facts.Now.Sub(d.facts.FlowLost) < minWait
+	if left <= 0 && confirmed {
 		return d.fail(pipeline.ReasonNoFlow)
 	}
 	return d.wait(pipeline.WaitFlow, max(left, minWait), flowLostFor)
@@ -253,7 +256,7 @@ func (d *decision) noRoute() Verdict {
 // noRecord decides for a try whose read gave its flow nothing to run on.
 func (d *decision) noRecord() Verdict {
 	absent := d.State.Clocks.Absent
-	deletedLater := d.facts.DeletedAt > d.try.Items[d.try.Taken-1].Sequence
+	deletedLater := d.facts.Deletion > d.try.Items[d.try.Taken-1].Sequence
 	switch {
 	case errors.Is(d.Err, errNotYetDeleted):
 		return d.wait(pipeline.WaitRecord, 0, deletionLag)
@@ -261,7 +264,7 @@ func (d *decision) noRecord() Verdict {
 		return d.finish(pipeline.Done)
 	case !errors.Is(d.Err, pipeline.ErrRecordAbsent):
 		return d.retry()
-	case deletedLater, d.facts.DeletedAt > 0 && absent >= restoreLag:
+	case deletedLater, d.facts.Deletion > 0 && absent >= restoreLag:
 		d.Err = pipeline.ErrRecordDeleted
 		return d.finish(pipeline.Done)
 	case errors.Is(d.Err, errAbsentTooLong):
@@ -281,7 +284,7 @@ func (d *decision) retry() Verdict {
 		if spent(policy, d.State) {
 			return d.fail(pipeline.ReasonAttempts)
 		}
-		due = d.facts.Now.Round(0).Add(backoff(policy, d.State.Attempts, d.facts.Jitter))
+		due = d.facts.Now.Add(backoff(policy, d.State.Attempts, d.facts.Jitter))
 	}
 	d.wait(pipeline.WaitBackoff, 0, retryFor(policy))
 	d.State.Wait.Due, d.Outcome = due, pipeline.Retrying

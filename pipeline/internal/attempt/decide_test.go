@@ -108,9 +108,9 @@ func TestDecide(t *testing.T) {
 		"a hold is not absence":   {stage: read, err: pipeline.ErrRecordAbsent, state: after(pipeline.WaitHeld, day, pipeline.Clocks{}), want: "record: 250ms, attempts 0"},
 		"it stays absent":         {stage: read, err: errAbsentTooLong, want: "dead: record-absent, attempts 0"},
 		"the vendor says deleted": {stage: read, err: pipeline.ErrRecordDeleted, want: "done"},
-		"a deletion follows":      {stage: read, err: pipeline.ErrRecordAbsent, facts: Facts{DeletedAt: 8}, want: "done"},
-		"it may be a restore":     {stage: read, err: pipeline.ErrRecordAbsent, facts: Facts{DeletedAt: 6}, want: "record: 250ms, attempts 0"},
-		"it was not a restore":    {stage: read, err: pipeline.ErrRecordAbsent, state: after(pipeline.WaitRecord, restoreLag, pipeline.Clocks{}), facts: Facts{DeletedAt: 6}, want: "done"},
+		"a deletion follows":      {stage: read, err: pipeline.ErrRecordAbsent, facts: Facts{Deletion: 8}, want: "done"},
+		"it may be a restore":     {stage: read, err: pipeline.ErrRecordAbsent, facts: Facts{Deletion: 6}, want: "record: 250ms, attempts 0"},
+		"it was not a restore":    {stage: read, err: pipeline.ErrRecordAbsent, state: after(pipeline.WaitRecord, restoreLag, pipeline.Clocks{}), facts: Facts{Deletion: 6}, want: "done"},
 		"a deletion may lag":      {stage: read, err: errNotYetDeleted, want: "record: 250ms, attempts 0"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -22,14 +22,14 @@ func (r *Runner) Plan(ctx context.Context, events []pipeline.Event) ([]*pipeline
 		}
 
 		var err error
-		placements, err = place(placements[:0], r.Routes, e)
+		placements, err = r.placeOrNowhere(placements[:0], e)
 		if err != nil && !e.Unmapped && !refreshed {
 			// Ingest may have seen a new pack before this process has.
 			if err := r.Refresh(ctx); err != nil {
 				return nil, err
 			}
 			refreshed = true
-			placements, _ = place(placements[:0], r.Routes, e) // the first try meets the error again
+			placements, _ = r.placeOrNowhere(placements[:0], e) // the first try meets the error again
 		}
 		for _, placement := range placements {
 			items = append(items, newItem(event.Sequence, event.Object, int32(len(event.Data)), e, placement))
@@ -38,13 +38,13 @@ func (r *Runner) Plan(ctx context.Context, events []pipeline.Event) ([]*pipeline
 	return items, nil
 }
 
-// place is like [pipeline.Place], but gives an event that has no flow a
+// placeOrNowhere is like [pipeline.Place], but gives an event that has no flow a
 // placement that has no target.
-func place(to []pipeline.Placement, routes pipeline.RouteResolver, e *pipeline.QueueEnvelope) ([]pipeline.Placement, error) {
+func (r *Runner) placeOrNowhere(to []pipeline.Placement, e *pipeline.QueueEnvelope) ([]pipeline.Placement, error) {
 	if e.Fault != "" {
 		return append(to, pipeline.Placement{}), nil
 	}
-	placements, err := pipeline.Place(to, routes, e)
+	placements, err := pipeline.Place(to, r.Routes, e)
 	if err == nil {
 		return placements, nil
 	}
@@ -58,7 +58,7 @@ func place(to []pipeline.Placement, routes pipeline.RouteResolver, e *pipeline.Q
 func newItem(sequence uint64, object pipeline.Digest, size int32, e *pipeline.QueueEnvelope, at pipeline.Placement) *pipeline.WorkItem {
 	class := pipeline.Class{
 		Namespace: e.Namespace, Account: e.Account, EventKind: e.EventKind, Deletion: e.Deletion,
-		Flow: at.Flow, Route: at.Route, Flows: at.Flows, Branch: at.Branch, Edition: at.Edition,
+		Flow: at.Flow, Plan: at.Plan, Branch: at.Branch, Edition: at.Edition,
 	}
 	if at.Target != nil {
 		class.Unordered = at.Target.Unordered

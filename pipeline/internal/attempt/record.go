@@ -62,7 +62,7 @@ func letter(t *Try, v *Verdict, now time.Time) *pipeline.DeadLetter {
 	state := &v.State
 	letter := &pipeline.DeadLetter{
 		Namespace: t.Namespace, Branch: t.Items[0].Class.Value().Branch,
-		Flow: state.Flow, Route: state.Route, Flows: state.Flows, KeyFlow: state.KeyFlow,
+		Flow: state.Flow, Plan: state.Plan, KeyFlow: state.KeyFlow,
 		Reason: v.Reason, Stage: t.Stage, LastError: pipeline.ErrorText(v.Err), Attempts: state.Attempts, FailedAt: now,
 		Sequence: t.Items[t.Taken-1].Sequence, ReadsRecord: t.Spec.ReadAhead > 0 && !t.newest().Deletion,
 		Progress: state.Progress, Envelope: *t.newest(), Coalesced: t.Events[:len(t.Events)-1],

@@ -18,7 +18,7 @@ func (r *Runner) route(t *Try) error {
 	if replay := e.Replay; replay != nil && replay.Alone && state.Flow == "" {
 		from, state.KeyFlow, state.Progress = replay.Binding(), replay.KeyFlow, replay.Progress
 	}
-	state.Flow, state.Route, state.Flows = from.Flow, from.Route, from.Flows
+	state.Flow, state.Plan = from.Flow, from.Plan
 
 	to, err := r.follow(t, from)
 	if err != nil {
@@ -28,7 +28,7 @@ func (r *Runner) route(t *Try) error {
 		state.KeyFlow = cmp.Or(state.KeyFlow, from.Flow)
 		state.Progress = r.Carry(t.Namespace, from.Flow, to.Flow, state.Progress)
 	}
-	state.Flow, state.Route, state.Flows = to.Flow, to.Route, to.Flows
+	state.Flow, state.Plan = to.Flow, to.Plan
 	t.Retry, t.Spec = to.Target.Retry, r.Flows.Flow(t.Namespace, to.Flow)
 	if to.Flow != t.Flow {
 		return errMoved

@@ -37,6 +37,8 @@ var (
 // A storeError says that Sluice's own store could not be read.
 type storeError struct{ error }
 
+func (e storeError) Unwrap() error { return e.error }
+
 // A Runner does the I/O of tries. It is safe for concurrent use.
 type Runner struct {
 	Routes  pipeline.RouteResolver

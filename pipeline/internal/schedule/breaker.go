@@ -1,6 +1,10 @@
 package schedule
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/pipeline"
+)
 
 const (
 	// tripAfter is how many failures in a row, each of another object or account,
@@ -31,8 +35,24 @@ type tryKind uint8
 
 const (
 	firstTry tryKind = iota
+	// A resumption has finished steps, and has never failed.
+	resumption
 	retry
+	numKinds
 )
+
+// allKinds are in the order that a failing lane prefers, which spreads the cost in attempts.
+var allKinds = [numKinds]tryKind{firstTry, resumption, retry}
+
+func kindOf(state pipeline.State) tryKind {
+	switch {
+	case state.Attempts > 0:
+		return retry
+	case state.Progress != nil:
+		return resumption
+	}
+	return firstTry
+}
 
 // A breaker slows the tries of a lane, or of a whole flow, while they keep failing.
 type breaker struct {
@@ -51,7 +71,7 @@ type breaker struct {
 func (b *breaker) earliest(kind tryKind, overdrawn bool, active int) (at time.Time, ok bool) {
 	switch {
 	case b.condition == healthy:
-	case b.condition == refusing && kind == firstTry:
+	case b.condition == refusing && kind != retry:
 		at = b.nextSteady
 	case b.condition == down && active >= maxProbes:
 		return at, false
@@ -67,7 +87,7 @@ func (b *breaker) earliest(kind tryKind, overdrawn bool, active int) (at time.Ti
 func (b *breaker) started(kind tryKind, overdrawn bool, now time.Time) {
 	switch {
 	case b.condition == healthy:
-	case b.condition == refusing && kind == firstTry:
+	case b.condition == refusing && kind != retry:
 		b.nextSteady = now.Add(steadyGap)
 	default:
 		b.nextProbe = now.Add(min(max(now.Sub(b.since)/probeGapPart, minProbeGap), maxProbeGap))

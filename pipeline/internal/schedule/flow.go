@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gammazero/deque"
@@ -9,9 +10,9 @@ import (
 	"github.com/sluice/sluice/pipeline"
 )
 
-// firstGuessPart is the part of the room for step results that each of a flow's
-// first tries is taken to need, until its runs have shown better.
-const firstGuessPart = 128
+// firstGuess is how many bytes a flow's record, and the step results of one of its
+// runs, are each taken to need until its runs have shown better.
+const firstGuess = 256 << 10
 
 // A flow is what the lanes of one flow have in common.
 type flow struct {
@@ -24,9 +25,9 @@ type flow struct {
 	lastFinish time.Time
 	// slots shares the flow's own concurrency among its accounts.
 	slots *share.Ledger
-	// resultGuess is how many bytes of step results a first try is expected to
-	// leave if it fails. They are counted from its start.
-	resultGuess int64
+	// A run counts for these bytes from its start, since they are known too late:
+	// a first try for the step results that it may leave, and a read for its record.
+	resultGuess, recordGuess int64
 
 	// The breaker hears of one failure for each lane and round. A success ends
 	// the round, and so does a failure at another destination.
@@ -35,12 +36,12 @@ type flow struct {
 	destination string
 	trouble     string
 	// parked holds the lanes that only the breaker keeps from a try of each kind.
-	parked [2]deque.Deque[*lane]
+	parked [numKinds]deque.Deque[*lane]
 	alarm
 }
 
-func newFlow(key share.Key, spec pipeline.FlowSpec, limits Limits) *flow {
-	f := &flow{key: key, slots: share.NewLedger(0), resultGuess: limits.ResultBytes / firstGuessPart, round: 1}
+func newFlow(key share.Key, spec pipeline.FlowSpec) *flow {
+	f := &flow{key: key, slots: share.NewLedger(0), resultGuess: firstGuess, recordGuess: firstGuess, round: 1}
 	f.setSpec(spec)
 	return f
 }
@@ -66,11 +67,12 @@ func (f *flow) hasSlotFor(l *lane) bool {
 
 // failed notes a failure in one of the flow's lanes. destination is empty unless it is down.
 func (f *flow) failed(l *lane, sign condition, destination string, now time.Time) {
-	if f.breaker.condition == healthy && destination != f.destination {
+	elsewhere := destination != "" && f.destination != "" && destination != f.destination
+	if elsewhere && f.breaker.condition == healthy {
 		f.breaker.streak = 0
 		f.round++
 	}
-	f.destination, f.trouble = destination, l.trouble
+	f.destination, f.trouble = cmp.Or(destination, f.destination), l.trouble
 	f.breaker.failed(sign, l.failedInRound != f.round, now)
 	l.failedInRound = f.round
 }
@@ -81,24 +83,16 @@ func (f *flow) succeeded() {
 	f.resultGuess /= 2
 }
 
-// A parking is which of its flow's lists a lane is in.
-type parking uint8
-
-const (
-	notParked parking = iota
-	parkedForFirstTry
-	parkedForRetry
-)
-
-func parkingFor(kind tryKind) parking { return parkedForFirstTry + parking(kind) }
+// notParked is a lane's parked when it is in none of its flow's lists.
+const notParked = numKinds
 
 // park has l wait for the breaker. While the destination is down, the account
 // with the newest work is the best probe: the others may all be failing alone.
 func (f *flow) park(l *lane, kind tryKind) {
-	if l.parked == parkingFor(kind) {
+	if l.parked == kind {
 		return
 	}
-	l.parked = parkingFor(kind)
+	l.parked = kind
 	if kind == firstTry && f.breaker.condition == down {
 		f.parked[kind].PushFront(l)
 	} else {
@@ -111,7 +105,7 @@ func (f *flow) park(l *lane, kind tryKind) {
 func (f *flow) unpark(kind tryKind) *lane {
 	for f.parked[kind].Len() > 0 {
 		l := f.parked[kind].PopFront()
-		if l.parked == parkingFor(kind) {
+		if l.parked == kind {
 			l.parked = notParked
 			return l
 		}

@@ -27,7 +27,7 @@ type lane struct {
 	flow *flow
 
 	// Each of its queues is in one of these, or running, or behind another.
-	ready    [2]deque.Deque[*queue] // by tryKind
+	ready    [numKinds]deque.Deque[*queue] // by tryKind
 	suspects deque.Deque[*queue]
 	sleepers alarms[*queue]
 	// sleeping counts the sleepers by their kind of wait. NoWait is a coalescing window.
@@ -43,13 +43,14 @@ type lane struct {
 	window        window
 	breaker       breaker
 	failedInRound int
-	parked        parking
-	hold          hold
-	paused        bool
-	resumed       time.Time
+	// parked is the kind of try for which it waits in its flow's list.
+	parked  tryKind
+	hold    hold
+	paused  bool
+	resumed time.Time
 
-	lastRetry, lastSuccess, lastRecovery time.Time
-	backlog                              backlog
+	lastRetry, lastSuccess, lastRecovery, lastFlowLost time.Time
+	backlog                                            backlog
 	// trouble is the latest error or reason to wait, unless a success followed it.
 	trouble string
 	// stalledSince is as in [pipeline.LaneStatus].
@@ -66,7 +67,10 @@ type hold struct {
 }
 
 func newLane(key share.Key, f *flow) *lane {
-	return &lane{key: key, flow: f, window: window{size: startWindow}, backlog: backlog{bySecond: map[int64]int{}}}
+	return &lane{
+		key: key, flow: f, parked: notParked,
+		window: window{size: startWindow}, backlog: backlog{bySecond: map[int64]int{}},
+	}
 }
 
 func (l *lane) stopped(now time.Time) bool { return l.paused || now.Before(l.hold.until) }
@@ -83,7 +87,7 @@ func (l *lane) add(q *queue, now time.Time) {
 		l.lastRetry = now
 	}
 	l.sleeping[kind]++
-	q.place = asleep
+	q.status = asleep
 	l.sleepers.set(q, due)
 }
 
@@ -93,15 +97,8 @@ func (l *lane) wake(q *queue) {
 	l.makeReady(q)
 }
 
-func kindOf(state pipeline.State) tryKind {
-	if state.Attempts > 0 || state.Progress != nil {
-		return retry
-	}
-	return firstTry
-}
-
 func (l *lane) makeReady(q *queue) {
-	q.place = ready
+	q.status = ready
 	switch state := q.state(); {
 	case state.Strikes >= attempt.SuspectAt:
 		l.suspects.PushBack(q)
@@ -115,7 +112,7 @@ func (l *lane) makeReady(q *queue) {
 
 // putBack is like makeReady, for a queue that has had its turn and could not use it.
 func (l *lane) putBack(q *queue) {
-	q.place = ready
+	q.status = ready
 	if state := q.state(); state.Strikes >= attempt.SuspectAt {
 		l.suspects.PushFront(q)
 	} else {
@@ -155,19 +152,26 @@ func (l *lane) wakeAll(kind pipeline.WaitKind) {
 	}
 }
 
-// kinds returns the kinds of try in the order of their turns. They alternate, so
-// that neither starves the other. A failing lane takes first tries first, which
-// spreads the cost in attempts.
-func (l *lane) kinds() [2]tryKind {
-	if l.lastKind == firstTry && l.breaker.condition == healthy {
-		return [2]tryKind{retry, firstTry}
+// kinds returns the kinds of try in the order of their turns. They go round, so
+// that none starves another, unless the lane is failing.
+func (l *lane) kinds() [numKinds]tryKind {
+	kinds := allKinds
+	if l.breaker.condition == healthy {
+		for i := range kinds {
+			kinds[i] = (l.lastKind + 1 + tryKind(i)) % numKinds
+		}
 	}
-	return [2]tryKind{firstTry, retry}
+	return kinds
+}
+
+// failing reports whether the lane's breaker has tripped, or its flow's.
+func (l *lane) failing() bool {
+	return l.breaker.condition != healthy || l.flow.breaker.condition != healthy
 }
 
 // remove drops the ready and sleeping queues that match.
 func (l *lane) remove(match func(*queue) bool) {
-	for _, line := range []*deque.Deque[*queue]{&l.ready[firstTry], &l.ready[retry], &l.suspects} {
+	for _, line := range []*deque.Deque[*queue]{&l.ready[firstTry], &l.ready[resumption], &l.ready[retry], &l.suspects} {
 		for range line.Len() {
 			q := line.PopFront()
 			if !match(q) {
@@ -190,7 +194,7 @@ func (l *lane) succeeded(t *attempt.Try, now time.Time) {
 		wasRetry && (l.breaker.condition == refusing || now.Sub(l.lastSuccess) > outageAfter) ||
 		t.Early() && now.Sub(l.lastRecovery) > earlyTryEvery
 	l.breaker.succeeded()
-	l.window.succeeded(now.Sub(t.PreparedAt), l.invoking, l.flow.spec.Concurrency)
+	l.window.succeeded(max(now.Sub(t.PreparedAt), 0), l.invoking, l.flow.spec.Concurrency)
 	l.lastSuccess, l.hold.since, l.trouble = now, time.Time{}, ""
 	if recovered {
 		l.lastRecovery = now

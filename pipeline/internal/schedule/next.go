@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/share"
@@ -19,10 +18,10 @@ func (s *Scheduler) Next(now time.Time) *Run {
 	for s.flowAlarms.ringing(now) {
 		s.unpark(s.flowAlarms[0], now)
 	}
-	for l := s.suspects.grant(s.lanes); l != nil; l = s.suspects.grant(s.lanes) {
-		s.review(l, now)
-	}
 	for {
+		for l := s.suspects.grant(s.lanes); l != nil; l = s.suspects.grant(s.lanes) {
+			s.review(l, now)
+		}
 		step := Invoke
 		key, found := s.invokeLine.NextIf(s.gate(Invoke).open, s.gate(Invoke).admitted)
 		if !found {
@@ -60,7 +59,7 @@ func (s *Scheduler) start(l *lane, step Step, now time.Time) *Run {
 		return nil
 	}
 	if step == Invoke && l.prepared.Len() > 0 {
-		s.recall(l, func(q *queue) bool { return q.run != nil && !q.run.Prepared(now) })
+		s.recallUnfit(l, now)
 		if l.prepared.Len() == 0 || l.invoking >= l.window.size {
 			return nil
 		}
@@ -132,10 +131,10 @@ func (s *Scheduler) join(l *lane, now time.Time) time.Time {
 // unpark lets one of f's parked lanes go for each kind of try that its breaker
 // allows now. That lane's start calls it again.
 func (s *Scheduler) unpark(f *flow, now time.Time) {
-	if f.parked[firstTry].Len()+f.parked[retry].Len() == 0 && f.alarm.index == 0 {
-		return
+	if f.alarm.index == 0 {
+		return // it has none
 	}
-	for _, kind := range []tryKind{firstTry, retry} {
+	for _, kind := range allKinds {
 		for s.shares.flowAllows(f, kind, now) {
 			l := f.unpark(kind)
 			if l == nil {
@@ -153,25 +152,37 @@ func (s *Scheduler) unpark(f *flow, now time.Time) {
 // recall takes back what l's queues that match have been given and are not using:
 // a suspect's leave, or a prepared run.
 func (s *Scheduler) recall(l *lane, match func(*queue) bool) {
-	var recalled []*queue
+	if l.suspect != nil && l.suspect.queue.status == ready && match(l.suspect.queue) {
+		s.takeBack(l.suspect.queue)
+	}
 	for range l.prepared.Len() {
-		r := l.prepared.PopFront()
-		if !match(r.queue) {
-			l.prepared.PushBack(r)
-			continue
+		r := l.prepared.PopBack()
+		if match(r.queue) {
+			s.takeBack(r.queue)
+		} else {
+			l.prepared.PushFront(r)
 		}
-		s.shares.end(r)
-		recalled = append(recalled, r.queue)
 	}
-	if l.suspect != nil && l.suspect.queue.run == nil && match(l.suspect.queue) {
-		if q := l.suspect.queue; q.place == ready {
-			recalled = append(recalled, q)
+}
+
+// recallUnfit takes back l's next prepared runs, for as long as they have grown
+// stale, or began before a breaker tripped and so have not had its leave.
+func (s *Scheduler) recallUnfit(l *lane, now time.Time) {
+	for l.prepared.Len() > 0 {
+		r := l.prepared.Front()
+		if r.Prepared(now) && (r.paced || !l.failing()) {
+			return
 		}
-		s.suspects.revoke(l)
+		s.takeBack(l.prepared.PopFront().queue)
 	}
-	for _, q := range slices.Backward(recalled) {
-		l.putBack(q)
+}
+
+func (s *Scheduler) takeBack(q *queue) {
+	if q.run != nil {
+		s.shares.end(q.run)
 	}
+	s.suspects.revoke(q)
+	q.lane.putBack(q)
 }
 
 // A gate says which lanes the shares admit to a step.

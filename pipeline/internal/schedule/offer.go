@@ -22,7 +22,7 @@ func (l *lane) firstStep() Step {
 }
 
 func (s *shares) offer(l *lane, now time.Time) (o offer) {
-	if l.suspect != nil && l.suspect.queue.place == ready {
+	if l.suspect != nil && l.suspect.queue.status == ready {
 		// Suspects go one by one anyway, and must not wait while they hold up others.
 		return offer{now: true, suspect: true, kind: kindOf(l.suspect.queue.state())}
 	}
@@ -41,7 +41,7 @@ func (s *shares) offer(l *lane, now time.Time) (o offer) {
 		case s.flowAllows(l.flow, kind, now):
 			o.now, o.kind = true, kind
 			return o
-		case !o.parks || kind == firstTry:
+		case !o.parks || kind < o.kind:
 			o.parks, o.kind = true, kind
 		}
 	}
@@ -69,7 +69,7 @@ func (s *shares) flowAllows(f *flow, kind tryKind, now time.Time) bool {
 
 // nextUnparking returns when f must next look at its parked lanes, or the zero time.
 func (s *shares) nextUnparking(f *flow, now time.Time) (next time.Time) {
-	for _, kind := range []tryKind{firstTry, retry} {
+	for _, kind := range allKinds {
 		if f.parked[kind].Len() == 0 {
 			continue
 		}

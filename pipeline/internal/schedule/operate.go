@@ -30,6 +30,9 @@ func (s *Scheduler) SetPauses(pauses []pipeline.Pause, now time.Time) {
 // PacksChanged takes up the flows' new settings, and wakes the work that waits for an edit.
 func (s *Scheduler) PacksChanged(now time.Time) {
 	s.packsChanged = now
+	for p := range s.partitions {
+		clear(p.cleared)
+	}
 	for key, f := range s.flows {
 		f.setSpec(s.cfg.Flows.Flow(key.Namespace, key.Flow))
 	}
@@ -55,7 +58,7 @@ func (l *lane) status(now time.Time) pipeline.LaneStatus {
 		Namespace: l.key.Namespace, Flow: l.key.Flow, Account: l.key.Account,
 		Backlog: l.backlog.items, Running: l.invoking, Reading: l.reading(), Oldest: l.backlog.oldest(now),
 		Paused: l.paused, Held: now.Before(l.hold.until), Trouble: l.trouble, StalledSince: l.stalledSince,
-		Failing:  l.breaker.condition != healthy || l.flow.breaker.condition != healthy,
+		Failing:  l.failing(),
 		Retrying: l.sleeping[pipeline.WaitBackoff] + l.ready[retry].Len(),
 		Orphaned: l.sleeping[pipeline.WaitFlow],
 	}
@@ -84,15 +87,7 @@ func (s *Scheduler) Invoking() (items []pipeline.ItemID) {
 // Discard forgets the WorkItems of the objects that match, and returns them by
 // partition for the caller to complete. A run in flight goes on to its end, and
 // leaves nothing behind.
-//
-// It does nothing and reports false while the verdict on one of them is being
-// recorded, which takes a moment.
-func (s *Scheduler) Discard(match func(*pipeline.WorkItem) bool, now time.Time) (map[*Partition][]*pipeline.WorkItem, bool) {
-	for r := range s.active {
-		if r.Step == decided && match(r.Items[0]) {
-			return nil, false
-		}
-	}
+func (s *Scheduler) Discard(match func(*pipeline.WorkItem) bool, now time.Time) map[*Partition][]*pipeline.WorkItem {
 	s.withdraw(func(q *queue) bool { return match(q.items[0]) }, now)
 	discarded := map[*Partition][]*pipeline.WorkItem{}
 	for p := range s.partitions {
@@ -102,7 +97,18 @@ func (s *Scheduler) Discard(match func(*pipeline.WorkItem) bool, now time.Time) 
 			}
 		}
 	}
-	return discarded, true
+	return discarded
+}
+
+// RecordingDiscarded reports whether a run has been discarded, and may yet have a
+// verdict from just before that recorded.
+func (s *Scheduler) RecordingDiscarded() bool {
+	for r := range s.active {
+		if r.discarded && r.Step == recording {
+			return true
+		}
+	}
+	return false
 }
 
 // discard empties q. The WorkItems of a run in flight hold their place until it

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/sluice/sluice/pipeline"
@@ -19,7 +20,19 @@ type Partition struct {
 	closed    bool
 	ordered   map[pipeline.Digest][]*queue // by object, one for each branch
 	unordered map[*queue]struct{}
+	// cleared spares a hot object's heads a second look at a long queue beside
+	// theirs: nothing there before this sequence can reach the flow, by the current packs.
+	cleared map[crossing]uint64
 }
+
+// A crossing is another queue of an object, as the heads for one flow see it.
+type crossing struct {
+	object       pipeline.Digest
+	branch, flow string
+}
+
+// longScan is how many WorkItems make a look at a queue worth remembering.
+const longScan = 256
 
 // A queue is one object's WorkItems on one branch, oldest first. An unordered
 // WorkItem has a queue to itself. A queue that is in its partition is never empty.
@@ -30,16 +43,16 @@ type queue struct {
 	// run is the head's try, while the queue is running.
 	run *Run
 	alarm
-	place place
+	status status
 }
 
-// A place is where a queue is.
-type place uint8
+// A status says where a queue is.
+type status uint8
 
 const (
-	nowhere place = iota // on its way between two others
-	ready                // in its lane, waiting for its turn
-	asleep               // in its lane, until its alarm
+	nowhere status = iota // on its way between two others
+	ready                 // in its lane, waiting for its turn
+	asleep                // in its lane, until its alarm
 	running
 	behind // waiting for another queue of its object: see overtakes
 )
@@ -78,7 +91,7 @@ func (q *queue) insert(item *pipeline.WorkItem) {
 	fixed := 0
 	if q.run != nil {
 		fixed = len(q.run.Items)
-	} else if q.place != behind {
+	} else if q.status != behind {
 		fixed = max(q.state().Group, 1)
 	}
 	at := len(q.items)
@@ -126,22 +139,30 @@ func (p *Partition) queues(yield func(*queue) bool) {
 // moved or renamed a flow while the earlier event waits on another branch.
 func (q *queue) overtakes(routes pipeline.RouteResolver) bool {
 	head := q.items[0]
-	class := head.Class.Value()
-	if class.Unordered {
+	if head.Class.Value().Unordered {
 		return false
 	}
-	for _, other := range q.partition.ordered[head.Object] {
-		if other == q {
-			continue
+	return slices.ContainsFunc(q.partition.ordered[head.Object], func(other *queue) bool {
+		return other != q && other.mayPrecede(head, routes)
+	})
+}
+
+// mayPrecede reports whether q has an earlier WorkItem that may reach head's flow.
+func (q *queue) mayPrecede(head *pipeline.WorkItem, routes pipeline.RouteResolver) bool {
+	class, flow := head.Class.Value(), head.Binding().Flow
+	key := crossing{head.Object, q.items[0].Class.Value().Branch, flow}
+	cleared := q.partition.cleared[key]
+	first := sort.Search(len(q.items), func(i int) bool { return q.items[i].Sequence >= cleared })
+	for n, item := range q.items[first:] {
+		// Editions come in order, so the rest is as new as the head.
+		if item.Sequence >= head.Sequence || sameEdition(item.Class.Value(), class) {
+			break
 		}
-		for _, item := range other.items {
-			// Editions come in order, so the rest is as new as the head.
-			if item.Sequence >= head.Sequence || sameEdition(item.Class.Value(), class) {
-				break
-			}
-			if pipeline.MayReach(routes, item, head.Binding().Flow) {
-				return true
-			}
+		if pipeline.MayReach(routes, item, flow) {
+			return true
+		}
+		if n > 0 && n%longScan == 0 {
+			q.partition.cleared[key] = item.Sequence
 		}
 	}
 	return false
@@ -175,7 +196,12 @@ func (q *queue) group() []*pipeline.WorkItem {
 func (q *queue) due(now time.Time) time.Time {
 	head := q.items[0]
 	if head.State != nil {
-		return head.State.Wait.Due
+		wait := head.State.Wait
+		forEdit := wait.Kind == pipeline.WaitFlow || wait.Kind == pipeline.WaitPack
+		if forEdit && wait.Since.Before(q.partition.opened) {
+			return now // this process may have other packs, or be able to read them
+		}
+		return wait.Due
 	}
 	// Received is by another clock, so it may only shorten the window.
 	return time.UnixMilli(min(head.Received, now.UnixMilli())).Add(head.Class.Value().Coalesce)

@@ -16,8 +16,10 @@ type Run struct {
 	queue *queue
 	lane  *lane
 	// What it holds of the shares.
-	bytes, resultGuess int64
-	readSlot, runSlot  bool
+	bytes, recordBytes, resultGuess int64
+	readSlot, runSlot               bool
+	// paced says that it began with the leave of a tripped breaker, or as a suspect.
+	paced bool
 	// discarded says that its WorkItems have been ended while it ran.
 	discarded bool
 
@@ -28,22 +30,22 @@ type Run struct {
 type Step uint8
 
 const (
-	// Read asks the caller to prepare the try, and then to call [Scheduler.Prepared]
+	// Read asks the caller to prepare the try, and then to call [Scheduler.RecordRead]
 	// or to settle it. It takes no run slot, so that many can share a batch of reads.
 	Read Step = iota + 1
 	// Invoke asks the caller to prepare the try unless it is, to invoke its flow
 	// and to settle it.
 	Invoke
-	// A run that is prepared waits in its lane. One that is decided waits for its
-	// verdict to be recorded.
-	prepared
-	decided
+	// waiting is in its lane, with its record, for a slot to be invoked in.
+	waiting
+	// recording has its verdict, which is on its way to the store.
+	recording
 )
 
 // begin starts a run of q's head, and counts what that holds until it ends.
 func (s *shares) begin(q *queue, kind tryKind) *Run {
 	l := q.lane
-	r := &Run{Partition: q.partition, queue: q, lane: l}
+	r := &Run{Partition: q.partition, queue: q, lane: l, paced: l.failing() || l.suspect != nil && l.suspect.queue == q}
 	r.Try = attempt.Try{Namespace: l.key.Namespace, Flow: l.key.Flow, Items: q.group(), State: q.state()}
 	r.Envelopes = r.oneEnvelope[:0]
 	for _, item := range r.Items {
@@ -55,7 +57,7 @@ func (s *shares) begin(q *queue, kind tryKind) *Run {
 		r.resultGuess = l.flow.resultGuess
 		s.results.Add(l.key, r.resultGuess)
 	}
-	q.run, q.place = r, running
+	q.run, q.status = r, running
 	l.active++
 	l.flow.active++
 	return r
@@ -64,6 +66,13 @@ func (s *shares) begin(q *queue, kind tryKind) *Run {
 func (s *shares) beginRead(r *Run) {
 	r.Step, r.readSlot = Read, true
 	s.reads.Add(r.lane.key, +1)
+	s.countRecord(r, r.lane.flow.recordGuess)
+}
+
+// countRecord replaces what r's record counts for.
+func (s *shares) countRecord(r *Run, size int64) {
+	s.runBytes.Add(r.lane.key, size-r.recordBytes)
+	r.recordBytes = size
 }
 
 // beginInvoke ends r's hold on a read slot only now, which bounds the records in memory.
@@ -96,11 +105,11 @@ func (s *shares) end(r *Run) {
 	l := r.lane
 	s.endRead(r)
 	s.endInvoke(r)
-	s.runBytes.Add(l.key, -r.bytes)
+	s.runBytes.Add(l.key, -r.bytes-r.recordBytes)
 	if r.resultGuess > 0 {
 		s.results.Add(l.key, -r.resultGuess)
 	}
-	r.queue.run, r.queue.place = nil, nowhere
+	r.queue.run, r.queue.status = nil, nowhere
 	l.active--
 	l.flow.active--
 }

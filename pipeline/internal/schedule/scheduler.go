@@ -1,5 +1,5 @@
 // Package schedule decides who runs next. It does no I/O, starts no goroutine
-// and reads no clock: the time is an argument.
+// and reads no clock: the time is an argument, and must have no monotonic reading.
 //
 // Each object has a queue of WorkItems for each branch, and only a queue's head
 // runs. A queue stands in the lane of its head's flow and account. A lane that
@@ -62,7 +62,10 @@ func New(cfg Config, now time.Time) *Scheduler {
 
 // Open returns a new, empty partition.
 func (s *Scheduler) Open(now time.Time) *Partition {
-	p := &Partition{opened: now, ordered: map[pipeline.Digest][]*queue{}, unordered: map[*queue]struct{}{}}
+	p := &Partition{
+		opened:  now,
+		ordered: map[pipeline.Digest][]*queue{}, unordered: map[*queue]struct{}{}, cleared: map[crossing]uint64{},
+	}
 	s.partitions[p] = struct{}{}
 	return p
 }
@@ -89,7 +92,7 @@ func (s *Scheduler) Add(p *Partition, items []*pipeline.WorkItem, now time.Time)
 		if item.Class.Value().Deletion {
 			s.deletions.add(item.Object, item.Sequence)
 			for _, q := range p.ordered[item.Object] {
-				if q.place == asleep && q.waitKind() == pipeline.WaitRecord {
+				if q.status == asleep && q.waitKind() == pipeline.WaitRecord {
 					q.lane.wake(q)
 					touched = append(touched, q.lane)
 				}
@@ -97,7 +100,7 @@ func (s *Scheduler) Add(p *Partition, items []*pipeline.WorkItem, now time.Time)
 		}
 		q := p.enqueue(item)
 		if q.items[0] == item {
-			s.place(q, now)
+			s.assign(q, now)
 			l.inherit(q)
 			touched = append(touched, l)
 		}
@@ -120,7 +123,7 @@ func (s *Scheduler) lane(item *pipeline.WorkItem) *lane {
 	flowKey := share.Key{Namespace: key.Namespace, Flow: key.Flow}
 	f := s.flows[flowKey]
 	if f == nil {
-		f = newFlow(flowKey, s.cfg.Flows.Flow(key.Namespace, key.Flow), s.cfg.Limits)
+		f = newFlow(flowKey, s.cfg.Flows.Flow(key.Namespace, key.Flow))
 		s.flows[flowKey] = f
 	}
 	l := newLane(key, f)
@@ -144,11 +147,11 @@ func (s *Scheduler) account(item *pipeline.WorkItem, sign int) *lane {
 	return l
 }
 
-// place puts a queue in its lane, if its head is new there or has just been tried.
-func (s *Scheduler) place(q *queue, now time.Time) {
+// assign puts a queue in its lane, if its head is new there or has just been tried.
+func (s *Scheduler) assign(q *queue, now time.Time) {
 	q.lane = s.lane(q.items[0])
 	if q.overtakes(s.cfg.Routes) {
-		q.place = behind
+		q.status = behind
 		return
 	}
 	q.lane.add(q, now)

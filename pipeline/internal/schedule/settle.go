@@ -8,16 +8,16 @@ import (
 	"github.com/sluice/sluice/pipeline/internal/attempt"
 )
 
-// Prepared takes back a run whose Read step has gone well.
-func (s *Scheduler) Prepared(r *Run, now time.Time) {
+// RecordRead takes back a run whose Read step has gone well.
+func (s *Scheduler) RecordRead(r *Run, now time.Time) {
 	if r.discarded || r.Partition.closed {
 		s.Settle(r, &attempt.Verdict{Action: attempt.Leave}, now)
 		return
 	}
 	delete(s.active, r)
-	r.Step = prepared
-	r.bytes += int64(len(r.Record))
-	s.shares.runBytes.Add(r.lane.key, int64(len(r.Record)))
+	r.Step = waiting
+	s.shares.countRecord(r, int64(len(r.Record)))
+	r.lane.flow.recordGuess = max(r.lane.flow.recordGuess/2, int64(len(r.Record)))
 	r.lane.prepared.PushBack(r)
 	s.review(r.lane, now)
 }
@@ -26,7 +26,7 @@ func (s *Scheduler) Prepared(r *Run, now time.Time) {
 // the verdict, unless the run was discarded, and only then call Settle: the
 // object's next run must not be recorded first.
 func (s *Scheduler) Decide(r *Run, err error, now time.Time) (v attempt.Verdict, discarded bool) {
-	r.Step = decided
+	r.Step = recording
 	if r.discarded {
 		return attempt.Verdict{Action: attempt.Leave, Outcome: pipeline.Discarded}, true
 	}
@@ -35,7 +35,7 @@ func (s *Scheduler) Decide(r *Run, err error, now time.Time) (v attempt.Verdict,
 		facts = attempt.Facts{
 			Now: now, Jitter: s.cfg.Random.Float64(), Opened: r.Partition.opened, PacksChanged: s.packsChanged,
 			Resumed: l.resumed, HeldSince: l.hold.since, HeldLimit: l.hold.limit,
-			DeletedAt: s.deletions.latest(r.Items[0].Object),
+			FlowLost: l.lastFlowLost, Deletion: s.deletions.latest(r.Items[0].Object),
 		}
 	}
 	return attempt.Decide(&r.Try, err, facts), false
@@ -49,15 +49,13 @@ func (s *Scheduler) Settle(r *Run, v *attempt.Verdict, now time.Time) {
 	if keepsRecord(r, v) {
 		s.restate(r.Items[0], v.State)
 		s.shares.endInvoke(r)
-		r.Step, r.State = prepared, v.State
+		r.Step, r.State = waiting, v.State
 		l.prepared.PushFront(r)
 		s.review(l, now)
 		return
 	}
 	s.shares.end(r)
-	if l.suspect != nil && l.suspect.queue == q {
-		s.suspects.revoke(l)
-	}
+	s.suspects.revoke(q)
 	switch {
 	case r.Partition.closed:
 	case r.discarded:
@@ -89,6 +87,9 @@ func learn(l *lane, t *attempt.Try, v *attempt.Verdict, now time.Time) {
 		l.trouble = v.State.LastError
 		f.resultGuess = max(f.resultGuess/2, int64(len(v.State.Progress)))
 	}
+	if v.Reason == pipeline.ReasonNoFlow {
+		l.lastFlowLost = now
+	}
 	if !v.HoldUntil.IsZero() {
 		l.holdFor(v, now)
 	}
@@ -117,7 +118,8 @@ func learn(l *lane, t *attempt.Try, v *attempt.Verdict, now time.Time) {
 
 // keepsRecord reports whether r has met a hold, and may wait it out with its record.
 func keepsRecord(r *Run, v *attempt.Verdict) bool {
-	return !v.HoldUntil.IsZero() && r.Record != nil && !r.Partition.closed && v.State.Strikes < attempt.SuspectAt
+	wanted := !r.Partition.closed && !r.discarded
+	return wanted && !v.HoldUntil.IsZero() && r.Record != nil && v.State.Strikes < attempt.SuspectAt
 }
 
 // restate gives a queue's head its new state, which may bind it to another flow.
@@ -137,15 +139,15 @@ func (s *Scheduler) finish(q *queue, n int, now time.Time) {
 	s.advance(q, object, now)
 }
 
-// advance places q after a try, and the object's queues that were behind it.
+// advance assigns q after a try, and the object's queues that were behind it.
 func (s *Scheduler) advance(q *queue, object pipeline.Digest, now time.Time) {
 	if len(q.items) > 0 {
-		s.place(q, now)
+		s.assign(q, now)
 		s.review(q.lane, now)
 	}
 	for _, other := range q.partition.ordered[object] {
-		if other != q && other.place == behind {
-			s.place(other, now)
+		if other != q && other.status == behind {
+			s.assign(other, now)
 			s.review(other.lane, now)
 		}
 	}

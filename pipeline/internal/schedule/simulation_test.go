@@ -82,7 +82,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		failing: []float64{0, 0.2, 0.6, 1}[random.IntN(4)], accounts: []int{1, 3, 40}[random.IntN(3)], objects: 1 + random.IntN(12),
 		live: map[*pipeline.WorkItem]*pipeline.State{}, lastDone: map[ordering]uint64{}, busy: map[ordering]bool{},
 	}
-	s.limits = Limits{Runs: 1 << random.IntN(7), RunBytes: 256 << random.IntN(10), CacheBytes: 256 << random.IntN(8), ResultBytes: 16 << random.IntN(10)}
+	s.limits = Limits{Runs: 1 << random.IntN(7), RunBytes: 256 << random.IntN(20), CacheBytes: 256 << random.IntN(8), ResultBytes: 16 << random.IntN(24)}
 	s.failures = failures
 	if random.IntN(2) == 0 { // as in an outage, which trips the breakers
 		s.failures = failures[random.IntN(len(failures)):][:1]
@@ -191,7 +191,7 @@ func (s *simulation) edit() {
 
 func (s *simulation) applyPack() {
 	for i := range s.targets {
-		s.targets[i].Flow = s.names[i]
+		s.targets[i].Flow, s.targets[i].Steps = s.names[i], s.names[i][:s.seed%2]
 	}
 	s.route = pipeline.Route{ID: "route", Edition: s.route.Edition + 1, Target: s.targets[0]}
 	if !s.onlyA {
@@ -202,7 +202,7 @@ func (s *simulation) applyPack() {
 
 func (s *simulation) discard() {
 	object := pipeline.Object{Namespace: "n0", Kind: "contact", SourceID: "0"}.Key()
-	byPartition, _ := s.scheduler.Discard(func(item *pipeline.WorkItem) bool { return item.Object == object }, time.Now())
+	byPartition := s.scheduler.Discard(func(item *pipeline.WorkItem) bool { return item.Object == object }, time.Now())
 	s.Complete(byPartition[s.partition], nil)
 	for item := range s.live {
 		if item.Object == object {
@@ -231,6 +231,9 @@ func (s *simulation) handOver() {
 func (s *simulation) startRuns() {
 	for r := s.scheduler.Next(time.Now()); r != nil; r = s.scheduler.Next(time.Now()) {
 		f := flight{run: r, step: r.Step, ends: time.Now().Add(time.Duration(s.random.IntN(200)) * time.Millisecond)}
+		if s.random.IntN(50) == 0 { // long enough for the records that wait to grow stale
+			f.ends = f.ends.Add(attempt.FreshFor)
+		}
 		if !r.Prepared(time.Now()) {
 			f.err = s.runner.Prepare(s.t.Context(), s, &r.Try)
 		}
@@ -286,7 +289,7 @@ func (s *simulation) advance() bool {
 func (s *simulation) end(f flight) {
 	r, err := f.run, f.err
 	if err == nil && f.step == Read {
-		s.scheduler.Prepared(r, time.Now())
+		s.scheduler.RecordRead(r, time.Now())
 		return
 	}
 	if err == nil {
@@ -340,7 +343,9 @@ func (s *simulation) checkShares() {
 	}
 	for key, l := range s.scheduler.lanes {
 		now := time.Now()
-		wants := !l.stopped(now) && (l.prepared.Len() > 0 || s.scheduler.shares.offer(l, now).now && l.parked == notParked)
+		// A lane that was past its share of step results learns of others' at its alarm.
+		paced := l.parked != notParked || l.breaker.nextOverdraft.After(now)
+		wants := !l.stopped(now) && (l.prepared.Len() > 0 || s.scheduler.shares.offer(l, now).now && !paced)
 		idle := byNamespace[key.Namespace] == 0 && s.scheduler.shares.runBytes.Held(share.Key{Namespace: key.Namespace}) == 0
 		if wants && idle && total < s.limits.Runs {
 			s.failf("%v waits, though its namespace runs nothing and %d of %d slots are taken", key, total, s.limits.Runs)

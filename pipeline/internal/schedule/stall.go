@@ -13,7 +13,10 @@ func (l *lane) owesProgress(now time.Time) bool {
 		return false
 	}
 	patient := l.sleeping[pipeline.NoWait] + l.sleeping[pipeline.WaitPlanned] + l.sleeping[pipeline.WaitRecord]
-	waiting := l.ready[firstTry].Len() + l.ready[retry].Len() + l.suspects.Len() + len(l.sleepers) - patient
+	waiting := l.suspects.Len() + len(l.sleepers) - patient
+	for _, kind := range allKinds {
+		waiting += l.ready[kind].Len()
+	}
 	return waiting+l.active > 0 || l.suspect != nil
 }
 

@@ -53,8 +53,12 @@ func (s *suspects) grant(lanes map[share.Key]*lane) *lane {
 	return nil
 }
 
-// revoke ends the leave of l's suspect.
-func (s *suspects) revoke(l *lane) {
+// revoke ends q's leave, if it has one.
+func (s *suspects) revoke(q *queue) {
+	l := q.lane
+	if l.suspect == nil || l.suspect.queue != q {
+		return
+	}
 	s.oneAlone = s.oneAlone && !l.suspect.alone
 	s.slots.Add(l.key, -1)
 	l.suspect = nil

@@ -35,6 +35,10 @@ func (c *claimer) next(ctx context.Context, plan pipeline.Planner) ([]*pipeline.
 		c.restored = nil
 		return restored, nil
 	}
+	c.p.mu.Lock()
+	c.p.handedOver, c.p.restoredHandedOver = c.p.cursor, true
+	c.p.mu.Unlock()
+
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(c.p.ctx, func() { cancel(context.Cause(c.p.ctx)) })()

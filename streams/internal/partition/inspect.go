@@ -50,7 +50,8 @@ func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Sta
 	return standing, p.Flush(ctx)
 }
 
-// AwaitClaims returns once the events that are stored now have been claimed.
+// AwaitClaims returns once the events that are stored now have been claimed,
+// and the Worker has them.
 func (p *Partition) AwaitClaims(ctx context.Context) error {
 	events, err := p.parts.events().Info(ctx)
 	if err != nil {
@@ -58,14 +59,14 @@ func (p *Partition) AwaitClaims(ctx context.Context) error {
 	}
 	for {
 		p.mu.Lock()
-		cursor := p.cursor
+		cursor, restored := p.handedOver, p.restoredHandedOver
 		p.mu.Unlock()
 		next, err := p.parts.events().Next(ctx, p.subject(layout.EventPrefix), cursor+1)
 		switch {
-		case errors.Is(err, jet.ErrGone), err == nil && next.Sequence > events.State.LastSeq:
-			return nil
-		case err != nil:
+		case err != nil && !errors.Is(err, jet.ErrGone):
 			return err
+		case restored && (err != nil || next.Sequence > events.State.LastSeq):
+			return nil
 		case !concur.Sleep(p.ctx, jet.RetryPause):
 			return context.Cause(p.ctx)
 		}

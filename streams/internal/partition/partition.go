@@ -44,9 +44,13 @@ type Partition struct {
 	mu           sync.Mutex
 	cursor       uint64
 	cursorStored time.Time
-	live         map[*pipeline.WorkItem]entry
-	backlog      backlog
-	pending      pending
+	// These are as of the latest call of Claim. Its caller has taken in all that
+	// it was given before, or it would not ask for more.
+	handedOver         uint64
+	restoredHandedOver bool
+	live               map[*pipeline.WorkItem]entry
+	backlog            backlog
+	pending            pending
 }
 
 // An entry is the store's side of an unfinished WorkItem.
