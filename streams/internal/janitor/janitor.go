@@ -54,13 +54,18 @@ type janitor struct {
 }
 
 // Run works until ctx ends. One process runs it at a time.
-func Run(ctx context.Context, client *jet.Client, shared *state.Bucket, loops *loop.Monitor, log *slog.Logger, cfg Config) {
-	j := &janitor{
+func Run(
+	ctx context.Context, client *jet.Client, shared *state.Bucket, loops *loop.Monitor, log *slog.Logger, cfg Config,
+) {
+	loops.Every(ctx, state.PollEvery, "keep the store in bounds", newJanitor(client, shared, log, cfg).round)
+}
+
+func newJanitor(client *jet.Client, shared *state.Bucket, log *slog.Logger, cfg Config) *janitor {
+	return &janitor{
 		cfg: cfg, client: client, state: shared, log: log,
 		events: client.Stream(layout.Events), notes: client.Stream(layout.Notes), inbox: client.Stream(layout.Inbox),
 		blobs: blobLedger{client: client}, verdict: room.NewVerdict(),
 	}
-	loops.Every(ctx, state.PollEvery, "keep the store in bounds", j.round)
 }
 
 func (j *janitor) round(ctx context.Context) error {

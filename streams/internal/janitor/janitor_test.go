@@ -39,16 +39,16 @@ func hold(t *testing.T, s *storetest.Store) *partition.Partition {
 	return p
 }
 
+var testConfig = Config{
+	Namespaces: func() []string { return []string{"crm", "shop"} },
+	Crowding:   func() []string { return nil },
+	DeadBytes:  func(context.Context) (map[share.Key]int64, error) { return nil, nil },
+}
+
 func runJanitor(t *testing.T, s *storetest.Store) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	running.Go(func() {
-		Run(t.Context(), s.Client, s.State, s.Loops, s.Log, Config{
-			Namespaces: func() []string { return []string{"crm", "shop"} },
-			DeadBytes:  func(context.Context) (map[share.Key]int64, error) { return nil, nil },
-			Crowding:   func() []string { return nil },
-		})
-	})
+	running.Go(func() { Run(t.Context(), s.Client, s.State, s.Loops, s.Log, testConfig) })
 }
 
 func TestJanitorRemovesOldHistoryAndNeverUnfinishedWork(t *testing.T) {
@@ -160,7 +160,7 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 		_, err := s.Client.JetStream().Publish(t.Context(), layout.ProducerPrefix+namespace+".kind", nil, jetstream.WithRetryAttempts(0))
 		return err
 	}
-	storetest.Eventually(t, "both kinds of input are refused", func() bool { return len(gate.FullNamespaces()) == 1 && publish("crm") != nil })
+	storetest.Eventually(t, "both kinds of input are refused", func() bool { return len(gate.Refused()) == 1 && publish("crm") != nil })
 	if gate.Admits(share.Key{Namespace: "crm"}) {
 		t.Error("a webhook would be taken")
 	}
@@ -168,5 +168,27 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 		t.Errorf("another namespace: %v", err)
 	}
 	p.Complete(items, nil)
-	storetest.Eventually(t, "it is open again", func() bool { return len(gate.FullNamespaces()) == 0 && publish("crm") == nil })
+	storetest.Eventually(t, "it is open again", func() bool { return len(gate.Refused()) == 0 && publish("crm") == nil })
+}
+
+func TestACutAndAFloorOfAnotherMomentRemoveNothing(t *testing.T) {
+	t.Parallel()
+	s := storetest.New(t, layout.Layout{Partitions: 1, Retain: time.Second})
+	if err := errors.Join(
+		s.State.Put(t.Context(), room.DirectiveKey, room.Directive{Cut: 500, Epoch: "old"}),
+		s.State.Put(t.Context(), room.UsageKey(0), room.Usage{Floor: 500, Epoch: "old"}),
+	); err != nil {
+		t.Fatal(err)
+	}
+	s.AddEvents(10, 10)
+	j := newJanitor(s.Client, s.State, s.Log, testConfig)
+	storetest.Eventually(t, "the events are old enough to go", func() bool {
+		if err := j.round(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		return j.directive.Cut > 0
+	})
+	if left := s.Info(layout.Events).State.Msgs; left != 10 || j.directive.Cut > 11 {
+		t.Errorf("%d of 10 unclaimed events are left, and the cut is %d", left, j.directive.Cut)
+	}
 }

@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"sync"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -23,20 +22,25 @@ func TestObjectIsWholeAfterAnElection(t *testing.T) {
 	deaf := config
 	deaf.Subjects = []string{"$O." + layout.TransitBucket + ".M.>"}
 	must(s.Client.JetStream().UpdateStream(t.Context(), deaf))
-	var election sync.WaitGroup
-	defer election.Wait()
-	election.Go(func() {
-		time.Sleep(100 * time.Millisecond) // less than the client waits before it sends again
+	// The first chunk is told that there is no leader, and the next try finds one.
+	chunks := "$O." + layout.TransitBucket + ".C.>"
+	nc := s.Client.Conn()
+	var turnedAway atomic.Bool
+	deafness := must(nc.Subscribe(chunks, func(m *nats.Msg) {
 		must(s.Client.JetStream().UpdateStream(t.Context(), config))
-	})
+		turnedAway.Store(m.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"503"}}}) == nil)
+	}))
+	if err := deafness.AutoUnsubscribe(1); err != nil {
+		t.Fatal(err)
+	}
 
 	transit := must(s.Client.Objects(layout.TransitBucket).Open(t.Context()))
 	data := make([]byte, jet.MaxInline)
 	must(rand.Read(data))
-	storetest.Eventually(t, "it is stored", func() bool {
-		_, err := transit.PutBytes(t.Context(), "large", data)
-		return err == nil
-	})
+	must(transit.PutBytes(t.Context(), "large", data))
+	if !turnedAway.Load() {
+		t.Fatal("no chunk was turned away")
+	}
 	for reader, bucket := range map[string]jetstream.ObjectStore{"ours": transit, "the client's": must(s.Client.JetStream().ObjectStore(t.Context(), layout.TransitBucket))} {
 		if got, err := bucket.GetBytes(t.Context(), "large"); err != nil || !bytes.Equal(got, data) {
 			t.Errorf("%s read %d of %d bytes: %v", reader, len(got), len(data), err)

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -17,21 +18,52 @@ import (
 	"github.com/sluice/sluice/streams/internal/storetest"
 )
 
-// hold opens partition 0.
-func hold(t *testing.T, s *storetest.Store) *Partition {
-	t.Helper()
-	held, ctx := storetest.Lease(t, 0)
+func partsOf(t *testing.T, s *storetest.Store) Parts {
 	past := history.New(s.Client, s.Layout)
 	gate := room.NewGate(s.State, s.Loops)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	running.Go(func() { gate.Run(ctx) })
-	p := must(Open(ctx, Parts{
-		Client: s.Client, State: s.State, Gate: gate, Memory: room.NewMemory(room.DefaultMaxMemory),
-		History: past, Letters: letters.NewQueue(s.Client, past), Losses: losses.NewRecord(s.State, s.Log), Loops: s.Loops,
-	}, held))
+	running.Go(func() { gate.Run(t.Context()) })
+	return Parts{
+		Client: s.Client, State: s.State, Gate: gate, Memory: room.NewMemory(room.DefaultMaxMemory), History: past,
+		Letters: letters.NewQueue(s.Client, past), Losses: losses.NewRecord(s.State, s.Log), Loops: s.Loops,
+	}
+}
+
+// hold opens partition 0.
+func hold(t *testing.T, s *storetest.Store) *Partition {
+	t.Helper()
+	return holdWith(t, partsOf(t, s))
+}
+
+func holdWith(t *testing.T, parts Parts) *Partition {
+	t.Helper()
+	held, ctx := storetest.Lease(t, 0)
+	p := must(Open(ctx, parts, held))
 	t.Cleanup(p.Close)
 	return p
+}
+
+func flush(t *testing.T, p *Partition) {
+	t.Helper()
+	if err := p.Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// checkClaims fails unless the next WorkItems are those of some events.
+func checkClaims(t *testing.T, p *Partition, want ...uint64) []*pipeline.WorkItem {
+	t.Helper()
+	items := storetest.Claim(t, p, len(want))
+	if got := sequences(items); !slices.Equal(got, want) {
+		t.Fatalf("claimed %v, want %v", got, want)
+	}
+	return items
+}
+
+func awaitTrouble(t *testing.T, s *storetest.Store, cause string) {
+	t.Helper()
+	storetest.Eventually(t, "a loop reports "+cause, func() bool { return strings.Contains(fmt.Sprint(s.Loops.Troubles()), cause) })
 }
 
 func sequences(items []*pipeline.WorkItem) (all []uint64) {

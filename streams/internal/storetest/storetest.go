@@ -78,6 +78,12 @@ func New(t testing.TB, shape layout.Layout) *Store {
 	return NewOn(t, nc, shape)
 }
 
+// NewLimited is like New, on a server with limits.
+func NewLimited(t testing.TB, shape layout.Layout, limits natsserver.JSLimitOpts) *Store {
+	t.Helper()
+	return NewOn(t, ConnectLimited(t, func(o *natsserver.Options) { o.JetStreamLimits = limits }), shape)
+}
+
 // NewOn is like New, on a server of the caller's.
 func NewOn(t testing.TB, nc *nats.Conn, shape layout.Layout) *Store {
 	t.Helper()
