@@ -150,7 +150,12 @@ func TestNewEventsRunInAFolderWhoseStreamsAreOfDifferentMoments(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if m, err := events.GetMsg(t.Context(), 31, jetstream.WithGetMsgSubject(">")); err != nil || m.Sequence <= 235 {
+			if m, err := events.GetMsg(
+				t.Context(),
+				31,
+				jetstream.WithGetMsgSubject(">"),
+			); err != nil ||
+				m.Sequence <= 235 {
 				t.Errorf("a new event has a lost one's sequence: %+v, %v", m, err)
 			}
 		})
@@ -212,7 +217,10 @@ func TestNewEventsRunInAStreamThatSomebodyHasMadeAnew(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Sluice may be quicker, which is the case above.
-	_, _ = js.CreateStream(t.Context(), jetstream.StreamConfig{Name: layout.Events, Subjects: []string{layout.EventPrefix + "*"}})
+	_, _ = js.CreateStream(
+		t.Context(),
+		jetstream.StreamConfig{Name: layout.Events, Subjects: []string{layout.EventPrefix + "*"}},
+	)
 	s.run("new", 100)
 	s.awaitLoss(layout.Events)
 }
@@ -228,7 +236,7 @@ func TestAStuckAccountIsRefusedBeforeMemoryRunsOutAndNobodyElseIs(t *testing.T) 
 		if accepted > streams.MinMaxMemory/500 {
 			t.Fatalf("%d events are accepted", accepted)
 		}
-		time.Sleep(40 * time.Millisecond) // a refusal takes a second or two to reach the intake
+		time.Sleep(100 * time.Millisecond) // a refusal takes a second or two to reach the intake
 	}
 	if status := s.post("a", "other", 10); status != http.StatusOK || accepted < 30_000 {
 		t.Errorf("another account got %d, after %d events of the stuck one", status, accepted)

@@ -66,7 +66,8 @@ func openError(err error) error {
 // Create opens the store. If need be it first makes it, changes it to want,
 // migrates it from an older release, or replaces streams that have been deleted.
 func Create(ctx context.Context, nc *nats.Conn, want Layout, log *slog.Logger) (*Store, error) {
-	return openAfter(ctx, nc, log, func(client *jet.Client) error { return setup.Ensure(ctx, client, log, want, Layout{}) })
+	ensure := func(client *jet.Client) error { return setup.Ensure(ctx, client, log, want, Layout{}) }
+	return openAfter(ctx, nc, log, ensure)
 }
 
 func openAfter(ctx context.Context, nc *nats.Conn, log *slog.Logger, setUp func(*jet.Client) error) (*Store, error) {
@@ -75,7 +76,8 @@ func openAfter(ctx context.Context, nc *nats.Conn, log *slog.Logger, setUp func(
 		return nil, err
 	}
 	err = setUp(client)
-	for try := 1; try < setupTries && jet.IsOutage(err) && concur.Sleep(ctx, jet.RetryPause); try++ {
+	for try := 1; try < setupTries && jet.IsOutage(err) && ctx.Err() == nil; try++ {
+		concur.Sleep(ctx, jet.RetryPause)
 		err = setUp(client)
 	}
 	if err != nil {

@@ -84,12 +84,24 @@ func checkMigrated(t *testing.T, s *Store) {
 	t.Helper()
 	fresh := newStore(t, s.Layout())
 	for _, name := range layout.AllStreams() {
-		got, want := must(s.client.Stream(name).Info(t.Context())).Config, must(fresh.client.Stream(name).Info(t.Context())).Config
+		got, want := must(
+			s.client.Stream(name).Info(t.Context()),
+		).Config, must(
+			fresh.client.Stream(name).Info(t.Context()),
+		).Config
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s is\n%+v, want\n%+v", name, got, want)
 		}
 	}
-	if _, err := s.client.Stream(layout.Inbox).Consumer(t.Context(), "reader"); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+	if _, err := s.client.Stream(
+		layout.Inbox,
+	).Consumer(
+		t.Context(),
+		"reader",
+	); !errors.Is(
+		err,
+		jetstream.ErrConsumerNotFound,
+	) {
 		t.Errorf("the old consumer: %v", err)
 	}
 	if err := s.PrepareDispatch(t.Context()); err != nil {
@@ -111,7 +123,9 @@ func TestAStoreOfVersion1IsMigrated(t *testing.T) {
 	defer embedded.Close()
 	nc := must(embedded.Connect("test", quiet))
 	defer nc.Close()
-	if contents := must(must(Open(t.Context(), nc, quiet)).Backup(t.Context(), io.Discard, noMeter)); contents.Letters != 1 {
+	if contents := must(
+		must(Open(t.Context(), nc, quiet)).Backup(t.Context(), io.Discard, noMeter),
+	); contents.Letters != 1 {
 		t.Errorf("a backup before the migration has %+v", contents)
 	}
 	checkMigrated(t, must(Create(t.Context(), nc, Layout{}, quiet)))

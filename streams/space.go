@@ -35,9 +35,7 @@ func (s *Store) Space(ctx context.Context) (Space, error) {
 		return Space{}, err
 	}
 	space := Space{MaxBytes: shape.MaxStore}
-	for _, stream := range []string{
-		layout.Inbox, layout.Events, layout.Repeats, layout.Waiting, layout.Kept, layout.Notes, layout.DLQ, layout.Blobs,
-	} {
+	for _, stream := range layout.AllStreams() {
 		info, err := s.client.Stream(stream).Info(ctx)
 		if err != nil {
 			return Space{}, err

@@ -35,7 +35,8 @@ func TestANewStoreKeepsAWeekAndNeverEvictsByItself(t *testing.T) {
 	}
 	for _, stream := range []string{layout.Inbox, layout.Events, layout.Waiting, layout.Kept, layout.DLQ, layout.Blobs} {
 		c := must(s.client.Stream(stream).Info(t.Context())).Config
-		if c.Storage != jetstream.FileStorage || c.PersistMode != jetstream.DefaultPersistMode || c.MaxAge != 0 || c.Discard != jetstream.DiscardNew {
+		if c.Storage != jetstream.FileStorage || c.PersistMode != jetstream.DefaultPersistMode || c.MaxAge != 0 ||
+			c.Discard != jetstream.DiscardNew {
 			t.Errorf("%s may lose messages: %+v", stream, c)
 		}
 	}
@@ -50,7 +51,15 @@ func TestLayoutIsKeptUnlessChanged(t *testing.T) {
 	if _, err := Create(t.Context(), s.Conn(), Layout{Partitions: 4}, s.log); err == nil {
 		t.Error("the partitions changed")
 	}
-	must(must(s.client.JetStream().KeyValue(t.Context(), layout.StateBucket)).PutString(t.Context(), "layout", `{"v":3,"value":[]}`))
+	must(
+		must(
+			s.client.JetStream().KeyValue(t.Context(), layout.StateBucket),
+		).PutString(
+			t.Context(),
+			"layout",
+			`{"v":3,"value":[]}`,
+		),
+	)
 	if _, err := Open(t.Context(), s.Conn(), s.log); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer layout: %v", err)
 	}

@@ -75,7 +75,8 @@ type Store struct {
 
 // Write writes the whole store as a zip file, while Sluice may be running.
 func (s Store) Write(ctx context.Context, w io.Writer, meter Meter) (Contents, error) {
-	m := manifest{Version: backupVersion, Layout: s.Layout, Streams: map[string]snapshotInfo{}, Contents: Contents{Taken: time.Now()}}
+	m := manifest{Version: backupVersion, Layout: s.Layout, Streams: map[string]snapshotInfo{}}
+	m.Taken = time.Now()
 	release, err := janitor.Hold(ctx, s.Client, s.State, s.Loops)
 	if err != nil {
 		return Contents{}, err
@@ -98,7 +99,8 @@ func (s Store) Write(ctx context.Context, w io.Writer, meter Meter) (Contents, e
 	for i, stream := range backedUp {
 		meter(stream, i+1, len(backedUp)+1)
 		// The server has compressed it.
-		file, err := archive.CreateHeader(&zip.FileHeader{Name: streamFile(stream), Method: zip.Store, Modified: m.Taken})
+		header := &zip.FileHeader{Name: streamFile(stream), Method: zip.Store, Modified: m.Taken}
+		file, err := archive.CreateHeader(header)
 		if err == nil {
 			m.Streams[stream], err = snapshot(ctx, s.Client, stream, file)
 		}
@@ -119,7 +121,8 @@ func (s Store) Write(ctx context.Context, w io.Writer, meter Meter) (Contents, e
 	if m.Buckets, err = s.readBuckets(ctx); err != nil {
 		return Contents{}, err
 	}
-	m.Events, m.Letters, m.Packs = m.Streams[layout.Events].State.Msgs, m.Streams[layout.DLQ].State.Msgs, len(m.Buckets[layout.PacksBucket])
+	m.Events, m.Letters = m.Streams[layout.Events].State.Msgs, m.Streams[layout.DLQ].State.Msgs
+	m.Packs = len(m.Buckets[layout.PacksBucket])
 	file, err := archive.Create(manifestFile)
 	if err != nil {
 		return Contents{}, err

@@ -24,7 +24,9 @@ type Creator func(context.Context, layout.Layout) (Store, error)
 // Restore makes a store from what [Store.Write] wrote, on a server that has
 // none. Replicas of 0 is 3 on a cluster, else 1. No role may start until it
 // returns. If it fails, it removes what it made.
-func Restore(ctx context.Context, client *jet.Client, archive *zip.Reader, replicas int, meter Meter, create Creator) (_ Contents, err error) {
+func Restore(
+	ctx context.Context, client *jet.Client, archive *zip.Reader, replicas int, meter Meter, create Creator,
+) (_ Contents, err error) {
 	m, err := readManifest(archive)
 	if err != nil {
 		return Contents{}, err
@@ -33,7 +35,8 @@ func Restore(ctx context.Context, client *jet.Client, archive *zip.Reader, repli
 	js, names := client.JetStream(), layout.AllStreams()
 	for _, name := range names {
 		if _, err := js.Stream(ctx, name); err == nil {
-			return Contents{}, fmt.Errorf("the store already has %s: restore to a new data folder, or to a server with no Sluice streams", name)
+			return Contents{}, fmt.Errorf("the store already has %s: "+
+				"restore to a new data folder, or to a server with no Sluice streams", name)
 		} else if !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return Contents{}, fmt.Errorf("look up %s: %w", name, err)
 		}

@@ -80,7 +80,7 @@ func restoreSnapshot(ctx context.Context, client *jet.Client, info snapshotInfo,
 	send := &chunkWriter{ctx, client.Conn(), opened.Subject}
 	blocks := s2.NewWriter(send, s2.WriterBlockSize(restoreChunk), s2.WriterConcurrency(1))
 	_, err := io.Copy(blocks, s2.NewReader(r))
-	if err = cmp.Or(err, blocks.Close()); err != nil {
+	if err := cmp.Or(err, blocks.Close()); err != nil {
 		return err
 	}
 	return send.request(nil) // an empty chunk ends it
@@ -105,7 +105,8 @@ func (w *chunkWriter) request(chunk []byte) error {
 	defer cancel()
 	m, err := w.nc.RequestWithContext(ctx, w.subject, chunk)
 	// On a cluster, the server's answer may outrun its subscription.
-	for began := time.Now(); errors.Is(err, nats.ErrNoResponders) && time.Since(began) < jet.RequestTimeout && concur.Sleep(ctx, jet.RetryPause); {
+	for began := time.Now(); errors.Is(err, nats.ErrNoResponders) && time.Since(began) < jet.RequestTimeout; {
+		concur.Sleep(ctx, jet.RetryPause)
 		m, err = w.nc.RequestWithContext(ctx, w.subject, chunk)
 	}
 	if err != nil || len(m.Data) == 0 {

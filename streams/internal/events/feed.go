@@ -16,8 +16,6 @@ import (
 
 const (
 	maxClaim, maxClaimBytes = 512, 4 << 20
-	// maxUnsettled bounds the claims that no checkpoint covers yet.
-	maxUnsettled = 10_000
 	// idleAfter is longer than a follower takes to notice that it is cut off.
 	idleAfter = 5 * time.Second
 )
@@ -27,7 +25,7 @@ const (
 func consumerOf(partition int) jet.Consumer {
 	return jet.Consumer{
 		Name: fmt.Sprint("partition-", partition), Subject: layout.Subject(layout.EventPrefix, partition),
-		AckWait: lease.Term, MaxAckPending: maxUnsettled,
+		AckWait: lease.Term,
 	}
 }
 

@@ -20,8 +20,8 @@ const (
 	holdFor, renewHolds = 30 * time.Second, 5 * time.Second
 )
 
-// Hold keeps history and blobs in place until release is called.
-func Hold(ctx context.Context, client *jet.Client, shared *state.Bucket, loops *loop.Monitor) (release func(), err error) {
+// Hold keeps history and blobs in place until the function that it returns is called.
+func Hold(ctx context.Context, client *jet.Client, shared *state.Bucket, loops *loop.Monitor) (func(), error) {
 	events, err := client.Stream(layout.Events).Info(ctx)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,9 @@ import (
 // diskReserve is what the janitor leaves free on a disk that it can see.
 const diskReserve = 64 << 20
 
+// logOwners bounds how many of the refused one line names.
+const logOwners = 5
+
 // Config is what the janitor cannot see for itself.
 type Config struct {
 	// Namespaces returns those that have a pack.
@@ -103,7 +106,9 @@ func (j *janitor) layout(ctx context.Context) (shape layout.Layout, err error) {
 }
 
 // direct stores the next directive.
-func (j *janitor) direct(ctx context.Context, shape layout.Layout, events *jetstream.StreamInfo, usages []room.Usage) error {
+func (j *janitor) direct(
+	ctx context.Context, shape layout.Layout, events *jetstream.StreamInfo, usages []room.Usage,
+) error {
 	next := j.directive
 	// Cuts and floors are sequences, which mean nothing once the stream has gone
 	// back. That may also have happened before this janitor began.
@@ -130,11 +135,23 @@ func (j *janitor) direct(ctx context.Context, shape layout.Layout, events *jetst
 	}
 	verdict := room.NewVerdict(next.Scarce...)
 	if !slices.Equal(verdict.Refused, j.verdict.Refused) {
-		j.log.Warn("who has filled their share, and is refused, has changed",
-			"refused", len(verdict.Refused), "first", verdict.Refused[:min(len(verdict.Refused), 5)])
+		j.logRefused(verdict.Refused, next.Scarce)
 	}
 	j.directive, j.verdict, j.created = next, verdict, events.Created
 	return nil
+}
+
+func (j *janitor) logRefused(refused []share.Key, scarce []room.Resource) {
+	if len(refused) == 0 {
+		j.log.Info("nobody is refused for a full share any more")
+		return
+	}
+	var names []string
+	for _, r := range scarce {
+		names = append(names, r.Name)
+	}
+	j.log.Warn("somebody has filled their share, and is refused",
+		"owners", len(refused), "first", refused[:min(len(refused), logOwners)], "scarce", names)
 }
 
 // remove drops the history that every partition has let go of, and the blobs

@@ -32,8 +32,14 @@ func hold(t *testing.T, s *storetest.Store) *partition.Partition {
 	t.Cleanup(running.Wait)
 	running.Go(func() { gate.Run(ctx) })
 	p := must(partition.Open(ctx, partition.Parts{
-		Client: s.Client, State: s.State, Gate: gate, Memory: room.NewMemory(room.DefaultMaxMemory),
-		History: past, Letters: letters.NewQueue(s.Client, past), Losses: losses.NewRecord(s.State, s.Log), Loops: s.Loops,
+		Client:  s.Client,
+		State:   s.State,
+		Gate:    gate,
+		Memory:  room.NewMemory(room.DefaultMaxMemory),
+		History: past,
+		Letters: letters.NewQueue(s.Client, past),
+		Losses:  losses.NewRecord(s.State, s.Log),
+		Loops:   s.Loops,
 	}, held))
 	t.Cleanup(p.Close)
 	return p
@@ -103,7 +109,14 @@ func TestDeadLettersOutliveTheHistory(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, want := range []string{"small", "large"} {
-		if letter, err := letters.NewQueue(s.Client, nil).Letter(t.Context(), uint64(i+1)); err != nil || letter.Envelope.ID != want {
+		if letter, err := letters.NewQueue(
+			s.Client,
+			nil,
+		).Letter(
+			t.Context(),
+			uint64(i+1),
+		); err != nil ||
+			letter.Envelope.ID != want {
 			t.Errorf("the %s letter: %v", want, err)
 		}
 	}
@@ -124,7 +137,10 @@ func TestAnEventWhoseBlobIsLostStillDiesOnceTheHistoryIsGone(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if lost := must(pipeline.DecodeQueueEnvelope(data)); lost.Namespace != "crm" || !strings.Contains(lost.Fault, "missing or damaged") {
+	if lost := must(
+		pipeline.DecodeQueueEnvelope(data),
+	); lost.Namespace != "crm" ||
+		!strings.Contains(lost.Fault, "missing or damaged") {
 		t.Errorf("got %+v", lost)
 	}
 }
@@ -139,7 +155,11 @@ func TestJanitorKeepsHistoryWithinItsRoom(t *testing.T) {
 		s.AddEvents(n, size)
 		p.Complete(storetest.Claim(t, p, n), nil)
 		storetest.Eventually(t, "history is cut back, and no further", func() bool {
-			used := float64(s.Info(layout.Events).State.Bytes+s.Info(layout.Blobs).State.Bytes) / float64(s.Layout.EventsBytes())
+			used := float64(
+				s.Info(layout.Events).State.Bytes+s.Info(layout.Blobs).State.Bytes,
+			) / float64(
+				s.Layout.EventsBytes(),
+			)
 			return used < trimAt && used > trimTo/2
 		})
 	}
@@ -157,10 +177,19 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 	t.Cleanup(running.Wait)
 	running.Go(func() { gate.Run(t.Context()) })
 	publish := func(namespace string) error {
-		_, err := s.Client.JetStream().Publish(t.Context(), layout.ProducerPrefix+namespace+".kind", nil, jetstream.WithRetryAttempts(0))
+		_, err := s.Client.JetStream().Publish(
+			t.Context(),
+			layout.ProducerPrefix+namespace+".kind",
+			nil,
+			jetstream.WithRetryAttempts(0),
+		)
 		return err
 	}
-	storetest.Eventually(t, "both kinds of input are refused", func() bool { return len(gate.Refused()) == 1 && publish("crm") != nil })
+	storetest.Eventually(
+		t,
+		"both kinds of input are refused",
+		func() bool { return len(gate.Refused()) == 1 && publish("crm") != nil },
+	)
 	if gate.Admits(share.Key{Namespace: "crm"}) {
 		t.Error("a webhook would be taken")
 	}
@@ -168,7 +197,11 @@ func TestFullNamespaceIsRefusedUntilItDrains(t *testing.T) {
 		t.Errorf("another namespace: %v", err)
 	}
 	p.Complete(items, nil)
-	storetest.Eventually(t, "it is open again", func() bool { return len(gate.Refused()) == 0 && publish("crm") == nil })
+	storetest.Eventually(
+		t,
+		"it is open again",
+		func() bool { return len(gate.Refused()) == 0 && publish("crm") == nil },
+	)
 }
 
 func TestACutAndAFloorOfAnotherMomentRemoveNothing(t *testing.T) {

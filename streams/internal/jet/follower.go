@@ -12,8 +12,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// defaultMaxAckPending is for a [Consumer] that states none.
-const defaultMaxAckPending = 10_000
+// maxAckPending bounds a consumer's deliveries that are not acknowledged. Where
+// the server allows less, its own default applies.
+const maxAckPending = 10_000
 
 // ErrOutOfStep says that a message went to somebody else, or was lost on its
 // way. Following anew fetches it.
@@ -27,9 +28,6 @@ type Consumer struct {
 	Subject string
 	// AckWait is how long a delivery belongs to the one that it was sent to.
 	AckWait time.Duration
-	// MaxAckPending bounds the deliveries that are not acknowledged. Zero is the
-	// default. Where the server allows less, the server's own default applies.
-	MaxAckPending int
 }
 
 // Declare makes the consumer on a stream, or brings its settings in line.
@@ -38,7 +36,7 @@ func (c Consumer) Declare(ctx context.Context, s Stream) (*jetstream.ConsumerInf
 	defer cancel()
 	config := jetstream.ConsumerConfig{
 		Durable: c.Name, FilterSubject: c.Subject, MemoryStorage: true, MaxDeliver: -1,
-		AckPolicy: jetstream.AckAllPolicy, AckWait: c.AckWait, MaxAckPending: cmp.Or(c.MaxAckPending, defaultMaxAckPending),
+		AckPolicy: jetstream.AckAllPolicy, AckWait: c.AckWait, MaxAckPending: maxAckPending,
 	}
 	consumer, err := s.client.js.CreateOrUpdateConsumer(ctx, s.name, config)
 	if IsAPIError(err, codeMaxAckPending) {

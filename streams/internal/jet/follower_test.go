@@ -25,7 +25,11 @@ func limited(t *testing.T, limit func(*natsserver.Options)) (*jet.Client, jet.St
 	t.Helper()
 	client := must(jet.New(storetest.ConnectLimited(t, limit)))
 	must(client.JetStream().CreateStream(t.Context(), jetstream.StreamConfig{
-		Name: layout.Events, Subjects: []string{subject}, AllowDirect: true, AllowAtomicPublish: true, AllowBatchPublish: true,
+		Name:               layout.Events,
+		Subjects:           []string{subject},
+		AllowDirect:        true,
+		AllowAtomicPublish: true,
+		AllowBatchPublish:  true,
 	}))
 	must(client.JetStream().CreateObjectStore(t.Context(), jetstream.ObjectStoreConfig{Bucket: layout.BlobsBucket}))
 	return client, client.Stream(layout.Events)
@@ -41,7 +45,10 @@ func follow(t *testing.T, s jet.Stream, c jet.Consumer) *jet.Follower {
 
 func publishSmall(t *testing.T, s jet.Stream, n int) {
 	t.Helper()
-	if err := s.PublishAll(t.Context(), slices.Repeat([]*nats.Msg{{Subject: subject, Data: []byte("1")}}, n)); err != nil {
+	if err := s.PublishAll(
+		t.Context(),
+		slices.Repeat([]*nats.Msg{{Subject: subject, Data: []byte("1")}}, n),
+	); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -117,7 +124,14 @@ func TestReadersAndWritersFitTheServersLimits(t *testing.T) {
 func TestAConsumerThatIsRefusedNamesTheLimit(t *testing.T) {
 	_, s := limited(t, func(o *natsserver.Options) { o.JetStreamLimits.DefaultMaxConsumers = 1 })
 	follow(t, s, jet.Consumer{})
-	if _, err := s.Follow(t.Context(), jet.Consumer{Name: "second"}, 1); !strings.Contains(fmt.Sprint(err), "max_consumers") {
+	if _, err := s.Follow(
+		t.Context(),
+		jet.Consumer{Name: "second"},
+		1,
+	); !strings.Contains(
+		fmt.Sprint(err),
+		"max_consumers",
+	) {
 		t.Errorf("got %v", err)
 	}
 }

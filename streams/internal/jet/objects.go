@@ -53,7 +53,9 @@ func objectDigest(data []byte) string {
 // them all from one buffer, and sends again one that found no leader: with a
 // later chunk's bytes, and no error.
 func (o Objects) Put(ctx context.Context, meta jetstream.ObjectMeta, data []byte) (*jetstream.ObjectInfo, error) {
-	info := &jetstream.ObjectInfo{ObjectMeta: meta, Bucket: o.bucket, NUID: nuid.Next(), Size: uint64(len(data)), Digest: objectDigest(data)}
+	info := &jetstream.ObjectInfo{
+		ObjectMeta: meta, Bucket: o.bucket, NUID: nuid.Next(), Size: uint64(len(data)), Digest: objectDigest(data),
+	}
 	var err error
 	for chunk := range slices.Chunk(data, blobChunk) {
 		if _, err = o.stream.Publish(ctx, &nats.Msg{Subject: o.ChunkSubject(info), Data: chunk}); err != nil {

@@ -26,7 +26,14 @@ func TestPublishAllKeepsOrderAndDropsKnownIDs(t *testing.T) {
 				} else {
 					want = append(want, id)
 				}
-				batch = append(batch, &nats.Msg{Subject: layout.EventPrefix + "0", Header: nats.Header{jetstream.MsgIDHeader: {id}}, Data: []byte(id)})
+				batch = append(
+					batch,
+					&nats.Msg{
+						Subject: layout.EventPrefix + "0",
+						Header:  nats.Header{jetstream.MsgIDHeader: {id}},
+						Data:    []byte(id),
+					},
+				)
 			}
 			if err := s.Client.Stream(layout.Events).PublishAll(t.Context(), batch); err != nil {
 				t.Fatalf("%d with %d known: %v", size, known, err)

@@ -13,7 +13,11 @@ import (
 
 func FuzzCheckpoint(f *testing.F) {
 	c := Checkpoint{Cursor: 9, Finished: []pipeline.ItemID{{Sequence: 3, Branch: "audit"}}}
-	c.Park(&pipeline.WorkItem{Sequence: 7, Class: unique.Make(pipeline.Class{Flow: "sync"})}, &pipeline.State{Attempts: 2}, 0)
+	c.Park(
+		&pipeline.WorkItem{Sequence: 7, Class: unique.Make(pipeline.Class{Flow: "sync"})},
+		&pipeline.State{Attempts: 2},
+		0,
+	)
 	f.Add(must(c.Encode()))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := Decode(data); err == nil {
@@ -72,7 +76,8 @@ func TestACheckpointOfVersion1KeepsItsWorkAndNamesItsWaits(t *testing.T) {
 	}
 	for _, parked := range c.Parked[1:] {
 		kind, got := pipeline.WaitKind(parked.Sequence), parked.State
-		if got.Wait.Kind != kind || !got.Wait.Due.Equal(states[kind].Due) || got.Attempts != 2 || string(got.Progress) != "{}" {
+		if got.Wait.Kind != kind || !got.Wait.Due.Equal(states[kind].Due) || got.Attempts != 2 ||
+			string(got.Progress) != "{}" {
 			t.Errorf("wait %d became %+v", kind, got)
 		}
 	}

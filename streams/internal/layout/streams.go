@@ -71,8 +71,8 @@ func (l Layout) buckets() []jetstream.StreamConfig {
 		}
 	}
 	configs := []jetstream.StreamConfig{
-		keyValue(StateBucket, 0), keyValue(PacksBucket, 0), keyValue(AccountsBucket, 0), keyValue(QuotaBucket, quotaTTL),
-		objects(BlobsBucket, 0), objects(TransitBucket, time.Hour),
+		keyValue(StateBucket, 0), keyValue(PacksBucket, 0), keyValue(AccountsBucket, 0),
+		keyValue(QuotaBucket, quotaTTL), objects(BlobsBucket, 0), objects(TransitBucket, time.Hour),
 	}
 	for i := range configs {
 		c := &configs[i]

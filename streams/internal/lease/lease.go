@@ -45,8 +45,8 @@ func New(ctx context.Context, unit int, until time.Time) (*Lease, context.Contex
 // Yield closes when the holder should finish up and return.
 func (l *Lease) Yield() <-chan struct{} { return l.yield }
 
-// Check returns [pipeline.ErrLeaseLost] once the lease has run out. It reads the clock, since a process that was frozen runs on for a moment
-// before its timers fire.
+// Check returns [pipeline.ErrLeaseLost] once the lease has run out. It reads
+// the clock, since a process that was frozen runs on for a moment before its timers fire.
 func (l *Lease) Check() error {
 	if time.Until(*l.until.Load()) <= 0 {
 		return pipeline.ErrLeaseLost

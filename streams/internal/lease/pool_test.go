@@ -24,16 +24,26 @@ func TestPoolsHandUnitsOverWithoutOverlap(t *testing.T) {
 		leave[i] = func() { cancel(); running.Wait() }
 		defer leave[i]()
 		running.Go(func() {
-			lease.NewPool(s.State, s.Loops, s.Log, lease.Dispatch, fmt.Sprint(i), 6).Run(ctx, func(_ context.Context, l *lease.Lease) error {
-				if holders[l.Unit].Add(1) > 1 {
-					t.Errorf("unit %d has two holders", l.Unit)
-				}
-				held[i].Add(1)
-				<-l.Yield()
-				held[i].Add(-1)
-				holders[l.Unit].Add(-1)
-				return nil
-			})
+			lease.NewPool(
+				s.State,
+				s.Loops,
+				s.Log,
+				lease.Dispatch,
+				fmt.Sprint(i),
+				6,
+			).Run(
+				ctx,
+				func(_ context.Context, l *lease.Lease) error {
+					if holders[l.Unit].Add(1) > 1 {
+						t.Errorf("unit %d has two holders", l.Unit)
+					}
+					held[i].Add(1)
+					<-l.Yield()
+					held[i].Add(-1)
+					holders[l.Unit].Add(-1)
+					return nil
+				},
+			)
 		})
 		storetest.Eventually(t, "the newcomer has its share", func() bool { return held[i].Load() == int32(6/(i+1)) })
 	}

@@ -30,7 +30,14 @@ func TestRosterSettlesOnEvenShares(t *testing.T) {
 			}
 		}
 		for name := range r.Members {
-			if least, got := len(r.Owners)/len(r.Members), len(r.unitsOf(name)); got < least || got > least+1 || len(r.unitsOf("")) > 0 {
+			if least, got := len(
+				r.Owners,
+			)/len(
+				r.Members,
+			), len(
+				r.unitsOf(name),
+			); got < least || got > least+1 ||
+				len(r.unitsOf("")) > 0 {
 				t.Fatalf("uneven: %q", r.Owners)
 			}
 		}
@@ -38,7 +45,10 @@ func TestRosterSettlesOnEvenShares(t *testing.T) {
 }
 
 func TestOnlyASilentMemberIsEvicted(t *testing.T) {
-	r := roster{Members: map[string]member{"self": {}, "silent": {}, "beating": {}}, Owners: []string{"self", "silent", "beating"}}
+	r := roster{
+		Members: map[string]member{"self": {}, "silent": {}, "beating": {}},
+		Owners:  []string{"self", "silent", "beating"},
+	}
 	seen, began := sightings{}, time.Now()
 	for elapsed := time.Duration(0); !r.evict(seen, "self", began.Add(elapsed)); elapsed += time.Second {
 		r.Members["beating"] = member{Beat: uint64(elapsed) + 1}

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	errMemorySpent    = errors.New("waiting work has filled this dispatcher's memory: raise --max-memory, or add a dispatcher")
+	errMemorySpent    = errors.New("waiting work has filled the memory: raise --max-memory, or add a dispatcher")
 	errEventsReplaced = errors.New("the events stream has lost events that were claimed")
 )
 

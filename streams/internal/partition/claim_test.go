@@ -24,7 +24,11 @@ func TestAClaimThatIsNeverAcknowledgedEndsWithItsLease(t *testing.T) {
 	checkClaims(t, p, 1)
 	// The holder pulls only while it claims, so the next event goes to one who then dies.
 	consumer := must(s.Client.JetStream().Consumer(t.Context(), layout.Events, "partition-0"))
-	storetest.Eventually(t, "the holder's pull has run out", func() bool { return must(consumer.Info(t.Context())).NumWaiting == 0 })
+	storetest.Eventually(
+		t,
+		"the holder's pull has run out",
+		func() bool { return must(consumer.Info(t.Context())).NumWaiting == 0 },
+	)
 	s.AddEvents(1, 10)
 	began := time.Now()
 	must(consumer.Next())
@@ -58,7 +62,11 @@ func TestClaimsAreBoundedUntilACheckpointCoversThem(t *testing.T) {
 	}
 	mend()
 	storetest.Claim(t, p, 10*most-claimed)
-	storetest.Eventually(t, "all are acknowledged", func() bool { return len(must(events.ListUnclaimed(t.Context(), s.Client, 1))) == 0 })
+	storetest.Eventually(
+		t,
+		"all are acknowledged",
+		func() bool { return len(must(events.ListUnclaimed(t.Context(), s.Client, 1))) == 0 },
+	)
 }
 
 // refuseWrites makes a stream refuse every message, until mend is called.
@@ -87,7 +95,12 @@ func TestAHolderOutlastsAFailedWriteAndRepeatsNothing(t *testing.T) {
 		storetest.Eventually(t, "the trouble is over", func() bool { return len(s.Loops.Troubles()) == 0 })
 		p.Close()
 		checkClaims(t, hold(t, s), 3)
-		if letters, notes := s.Info(layout.DLQ).State.Msgs, s.Info(layout.Notes).State.Msgs; letters != 1 || notes != 1 {
+		if letters, notes := s.Info(
+			layout.DLQ,
+		).State.Msgs, s.Info(
+			layout.Notes,
+		).State.Msgs; letters != 1 ||
+			notes != 1 {
 			t.Errorf("%s: %d letters and %d notes", stream, letters, notes)
 		}
 	}
@@ -104,7 +117,10 @@ func TestAConsumerThatCannotBeMadeIsATroubleUntilItCan(t *testing.T) {
 	defer claiming.Wait()
 	claiming.Go(func() { storetest.Claim(t, p, 1) })
 	awaitTrouble(t, s, "max_consumers")
-	if unclaimed := must(events.ListUnclaimed(t.Context(), s.Client, 1)); len(unclaimed) != 1 || unclaimed[0].Sequence != 1 {
+	if unclaimed := must(
+		events.ListUnclaimed(t.Context(), s.Client, 1),
+	); len(unclaimed) != 1 ||
+		unclaimed[0].Sequence != 1 {
 		t.Errorf("the unclaimed are %+v", unclaimed)
 	}
 	if err := js.DeleteConsumer(t.Context(), layout.Events, "other"); err != nil {

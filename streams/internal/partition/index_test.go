@@ -20,7 +20,13 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 	t.Parallel()
 	s, ctx, random := storetest.New(t, layout.Layout{Partitions: 1}), t.Context(), rand.New(rand.NewPCG(3, 4))
 	envelope := func(id string) pipeline.QueueEnvelope {
-		return pipeline.QueueEnvelope{ID: id, Namespace: "crm", ObjectKind: "contact", SourceID: id, Payload: []byte("1")}
+		return pipeline.QueueEnvelope{
+			ID:         id,
+			Namespace:  "crm",
+			ObjectKind: "contact",
+			SourceID:   id,
+			Payload:    []byte("1"),
+		}
 	}
 	past := history.New(s.Client, s.Layout)
 	want, stored := map[string][]uint64{}, uint64(0)
@@ -33,7 +39,10 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 				id = "hot"
 			}
 			stored++
-			events = append(events, history.Resubmission{Origin: pipeline.DigestOf(fmt.Sprint(stored)), Event: envelope(id)})
+			events = append(
+				events,
+				history.Resubmission{Origin: pipeline.DigestOf(fmt.Sprint(stored)), Event: envelope(id)},
+			)
 			want[id] = append(want[id], stored)
 		}
 		if err := past.Resubmit(ctx, "job", events); err != nil {
@@ -41,13 +50,20 @@ func TestIndexFindsWhatAScanFinds(t *testing.T) {
 		}
 		p := hold(t, s)
 		for claimed := 0; claimed < size; {
-			items := must(p.Claim(ctx, func(_ context.Context, events []pipeline.Event) (items []*pipeline.WorkItem, _ error) {
-				for i, e := range events {
-					events[i].Object, events[i].Arrival = new(must(pipeline.DecodeQueueEnvelope(e.Data))).Key(), e.Sequence
-					items = append(items, &pipeline.WorkItem{Sequence: e.Sequence, Class: unique.Make(pipeline.Class{})})
-				}
-				return items, nil
-			}))
+			items := must(
+				p.Claim(ctx, func(_ context.Context, events []pipeline.Event) (items []*pipeline.WorkItem, _ error) {
+					for i, e := range events {
+						events[i].Object, events[i].Arrival = new(
+							must(pipeline.DecodeQueueEnvelope(e.Data)),
+						).Key(), e.Sequence
+						items = append(
+							items,
+							&pipeline.WorkItem{Sequence: e.Sequence, Class: unique.Make(pipeline.Class{})},
+						)
+					}
+					return items, nil
+				}),
+			)
 			p.Complete(items, nil)
 			claimed += len(items)
 		}

@@ -63,7 +63,11 @@ func checkClaims(t *testing.T, p *Partition, want ...uint64) []*pipeline.WorkIte
 
 func awaitTrouble(t *testing.T, s *storetest.Store, cause string) {
 	t.Helper()
-	storetest.Eventually(t, "a loop reports "+cause, func() bool { return strings.Contains(fmt.Sprint(s.Loops.Troubles()), cause) })
+	storetest.Eventually(
+		t,
+		"a loop reports "+cause,
+		func() bool { return strings.Contains(fmt.Sprint(s.Loops.Troubles()), cause) },
+	)
 }
 
 func sequences(items []*pipeline.WorkItem) (all []uint64) {
@@ -96,7 +100,8 @@ func TestSuccessorGetsExactlyWhatWasUnfinished(t *testing.T) {
 			p.mu.Lock()
 			state := p.live[item].state
 			p.mu.Unlock()
-			if state != nil && state.Attempts != attempts[item.Sequence] || state == nil && attempts[item.Sequence] > 0 {
+			if state != nil && state.Attempts != attempts[item.Sequence] ||
+				state == nil && attempts[item.Sequence] > 0 {
 				t.Fatalf("event %d has state %+v, want %d attempts", item.Sequence, state, attempts[item.Sequence])
 			}
 			if i > 0 && random.IntN(2) == 0 {

@@ -115,7 +115,8 @@ func (p *Partition) Fail(items []*pipeline.WorkItem, letter *pipeline.DeadLetter
 	p.finish(items)
 	p.pending.notes.Notes = append(p.pending.notes.Notes, history.NoteOf(items, letter))
 	id := items[0].ID()
-	p.pending.letters = append(p.pending.letters, letters.Failure{Sequence: id.Sequence, Branch: id.Branch, Letter: letter})
+	failure := letters.Failure{Sequence: id.Sequence, Branch: id.Branch, Letter: letter}
+	p.pending.letters = append(p.pending.letters, failure)
 	for _, item := range items {
 		p.pending.letterBytes += int(item.Size)
 	}

@@ -23,7 +23,7 @@ import (
 const (
 	lostJournal = "a partition's journal in " + layout.Waiting + " was missing or damaged. Events that are still " +
 		"in the history run again, and older unfinished work is lost"
-	lostCopies = layout.Kept + " lacked events that unfinished work names. Those that are no longer in the history are lost"
+	lostCopies = layout.Kept + " lacked events that unfinished work names. Any that have left the history are lost"
 	lostHead   = layout.Events + " lacked old events that unfinished work names. They are lost"
 )
 
@@ -203,7 +203,8 @@ func (t *takeover) bury(ctx context.Context, entries []journal.Entry) error {
 		// As the first of all arrivals, it is not replayed over a later event.
 		letter := &pipeline.DeadLetter{
 			Namespace: class.Namespace, Flow: class.Flow, Branch: class.Branch, Envelope: envelope, Sequence: 1,
-			Reason: pipeline.ReasonRefused, LastError: "the events stream was replaced while it waited", FailedAt: time.Now(),
+			Reason: pipeline.ReasonRefused, LastError: "the events stream was replaced while it waited",
+			FailedAt: time.Now(),
 		}
 		failure := letters.Failure{Sequence: e.Item.Sequence, Branch: class.Branch, Letter: letter}
 		if err := t.parts.Letters.Write(ctx, []letters.Failure{failure}); err != nil {

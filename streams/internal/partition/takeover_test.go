@@ -78,7 +78,11 @@ func TestWorkSinceAMissingCheckpointIsRepeatedAndNotLost(t *testing.T) {
 func TestACheckpointOfALaterReleaseIsATroubleAndIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	s := storetest.New(t, layout.Layout{Partitions: 1})
-	later := &nats.Msg{Subject: journalSubject, Header: nats.Header{"Sluice-Checkpoint": {"holder/1"}}, Data: []byte{99}}
+	later := &nats.Msg{
+		Subject: journalSubject,
+		Header:  nats.Header{"Sluice-Checkpoint": {"holder/1"}},
+		Data:    []byte{99},
+	}
 	must(s.Client.JetStream().PublishMsg(t.Context(), later))
 	held, ctx := storetest.Lease(t, 0)
 	ctx, cancel := context.WithCancel(ctx)

@@ -2,7 +2,6 @@ package room
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -59,14 +58,6 @@ func (g *Gate) Cut() uint64 { return g.Directive().Cut }
 
 // Refused returns the owners that have filled their share, as in [Verdict].
 func (g *Gate) Refused() []share.Key { return g.verdict.Load().Refused }
-
-// FullNamespaces returns the namespaces in which somebody is refused.
-func (g *Gate) FullNamespaces() (namespaces []string) {
-	for _, owner := range g.Refused() {
-		namespaces = append(namespaces, owner.Namespace)
-	}
-	return slices.Compact(namespaces)
-}
 
 // Admits reports whether an owner may store more.
 func (g *Gate) Admits(owner share.Key) bool { return g.verdict.Load().Admits(owner) }

@@ -53,7 +53,8 @@ func TestManySmallAccountsFillOnlyTheirFlowAndMakeAShortList(t *testing.T) {
 	if len(tally.List()) != 1 || !slices.Equal(v.Refused, []share.Key{owner("crm", "sync", "")}) {
 		t.Errorf("%d are listed, and %v refused", len(tally.List()), v.Refused)
 	}
-	if v.Admits(owner("crm", "sync", "7")) || !v.Admits(owner("crm", "audit", "7")) || !v.Admits(owner("shop", "sync", "7")) {
+	if v.Admits(owner("crm", "sync", "7")) || !v.Admits(owner("crm", "audit", "7")) ||
+		!v.Admits(owner("shop", "sync", "7")) {
 		t.Error("not just the flow is refused")
 	}
 }
@@ -80,7 +81,8 @@ func TestDeadLettersCountAndAnOwnerIsNotAdmittedRightAtItsBound(t *testing.T) {
 		return Scarce(last, capacity, nil, Tally{stuck: capacity / 100 * percent})
 	}
 	full := Directive{Scarce: scarce(Directive{}, 46)}
-	if len(full.Scarce) != 1 || len(scarce(Directive{}, 44)) != 0 || len(scarce(full, 44)) != 1 || len(scarce(full, 40)) != 0 {
+	if len(full.Scarce) != 1 || len(scarce(Directive{}, 44)) != 0 || len(scarce(full, 44)) != 1 ||
+		len(scarce(full, 40)) != 0 {
 		t.Error("it is not refused from 45% until it is well below")
 	}
 }

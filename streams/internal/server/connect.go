@@ -98,7 +98,8 @@ func environmentOptions() ([]nats.Option, error) {
 func hostsOf(address string) (string, error) {
 	var hosts []string
 	for one := range strings.SplitSeq(address, ",") {
-		if one = strings.TrimSpace(one); !strings.Contains(one, "://") {
+		one = strings.TrimSpace(one)
+		if !strings.Contains(one, "://") {
 			one = "nats://" + one
 		}
 		u, err := url.Parse(one)
@@ -119,7 +120,8 @@ func checkServer(version string, maxPayload int64) error {
 		return fmt.Errorf("version %s is too old: Sluice needs %d.%d or later", version, minServerMajor, minServerMinor)
 	}
 	if maxPayload < jet.StockMaxPayload {
-		return fmt.Errorf("its max_payload is %d: Sluice needs the default of %d or more", maxPayload, jet.StockMaxPayload)
+		return fmt.Errorf("its max_payload is %d: Sluice needs the default of %d or more",
+			maxPayload, jet.StockMaxPayload)
 	}
 	return nil
 }

@@ -94,7 +94,8 @@ func (e *Embedded) start() error {
 	log := &serverLog{log: e.log, fatal: make(chan error, 1)}
 	srv.SetLogger(log, false, false)
 	e.server.Store(srv)
-	for srv.Start(); !srv.ReadyForConnections(50 * time.Millisecond); {
+	srv.Start()
+	for !srv.ReadyForConnections(50 * time.Millisecond) {
 		select {
 		case err := <-log.fatal:
 			e.shutDown()
@@ -163,7 +164,8 @@ func (e *Embedded) URL() string {
 func (e *Embedded) Close() {
 	e.stop()
 	e.healing.Wait()
-	if e.shutDown(); !e.options.SyncAlways {
+	e.shutDown()
+	if !e.options.SyncAlways {
 		syscall.Sync()
 	}
 }

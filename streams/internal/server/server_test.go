@@ -11,7 +11,16 @@ import (
 )
 
 func TestEmbeddedServerFlushesEveryWriteAndWantsItsPassword(t *testing.T) {
-	server := must(StartEmbedded(EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "right", Log: slog.New(slog.DiscardHandler)}))
+	server := must(
+		StartEmbedded(
+			EmbeddedConfig{
+				Dir:      t.TempDir(),
+				Listen:   "127.0.0.1:0",
+				Password: "right",
+				Log:      slog.New(slog.DiscardHandler),
+			},
+		),
+	)
 	defer server.Close()
 	if !server.server.Load().JetStreamConfig().SyncAlways {
 		t.Error("it flushes lazily")

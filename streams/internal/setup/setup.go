@@ -78,8 +78,8 @@ func checkAccount(ctx context.Context, client *jet.Client, want layout.Layout) e
 		limits = tier.Limits
 	}
 	if need := want.Partitions + scanConsumers; limits.MaxConsumers > 0 && limits.MaxConsumers < need {
-		return fmt.Errorf("the NATS account's max_consumers is %d, and %d partitions need %d: raise it, or lower --partitions",
-			limits.MaxConsumers, want.Partitions, need)
+		return fmt.Errorf("the NATS account's max_consumers is %d, and %d partitions need %d: "+
+			"raise it, or lower --partitions", limits.MaxConsumers, want.Partitions, need)
 	}
 	return nil
 }

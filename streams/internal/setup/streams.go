@@ -19,7 +19,7 @@ var consequences = map[string]string{
 	layout.Inbox:   "Input that had not yet become events is lost",
 	layout.Events:  "The history is lost, and with it the events that had not run",
 	layout.Repeats: "Repeats of events that are no longer in the history may run again",
-	layout.Waiting: "Unless their holders were running, the events in the history run again, and older unfinished work is lost",
+	layout.Waiting: "If no dispatcher was running, the history runs again, and older unfinished work is lost",
 	layout.Kept:    "Unfinished work that had outlived the history is lost",
 	layout.Notes:   "The history no longer says which events failed or had no route",
 	layout.DLQ:     "The dead letters are lost",
