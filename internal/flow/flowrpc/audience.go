@@ -26,12 +26,14 @@ func traceAudience(conn *nats.Conn, subject string) (*nats.Subscription, error) 
 // onlyWatchers says whether the reports that have come show no worker: none
 // but wildcard subscribers outside any queue group. It is false if one is missing.
 func onlyWatchers(reports *nats.Subscription) bool {
-	for due := int64(1); due > 0; due-- {
+	// Reports come in any order, so they are counted only once all are read.
+	missing := int64(1)
+	for {
 		report, err := reports.NextMsg(0)
 		if err != nil {
-			return false
+			return missing == 0
 		}
-		due += gjson.GetBytes(report.Data, "hops").Int()
+		missing += gjson.GetBytes(report.Data, "hops").Int() - 1
 		for _, egress := range gjson.GetBytes(report.Data, `events.#(type=="eg")#`).Array() {
 			subject := egress.Get("sub").Str // empty for a hop to another server
 			if egress.Get("queue").Exists() || subject != "" && !strings.ContainsAny(subject, "*>") {
@@ -39,5 +41,4 @@ func onlyWatchers(reports *nats.Subscription) bool {
 			}
 		}
 	}
-	return true
 }

@@ -83,7 +83,7 @@ func TestRepliesOfOtherServices(t *testing.T) {
 		`{"outcome": "done", "extra": 1}` + "\n":       "done",
 		`{"outcome":"retry"}`:                          "retry the flow answered retry",
 		`{"outcome":"fail","reason":"no email"}`:       "fail no email",
-		`{"outcome":"wait","seconds":90,"progress":3}`: "wait {the flow answered wait 1m30s false 0s} 3",
+		`{"outcome":"wait","seconds":90,"progress":3}`: "wait {the flow answered wait 1m30s false 0s true} 3",
 		`{"outcome":"ok"}`:                             `retry the flow's reply has the outcome "ok"`,
 		`{}`:                                           `retry the flow's reply has the outcome ""`,
 		`{"v":2,"outcome":"done"}`:                     "retry the flow's reply has format version 2",
@@ -344,7 +344,7 @@ func TestAnExternalSuspectIsBlamedOnlyIfAWorkerWasSubscribed(t *testing.T) {
 			inv, want := invocation(`{}`), "retry "+pipeline.ErrRunnerLost.Error()
 			inv.Flow, inv.Suspect, inv.External = flow, true, true
 			if worker == nil {
-				want = "wait {nobody serves sluice.flow.crm.watched 0s true 0s}"
+				want = "wait {nobody serves sluice.flow.crm.watched 0s true 0s false}"
 			}
 			if got := describe(client.Invoke(t.Context(), inv)); !strings.HasPrefix(got, want) {
 				t.Errorf("%s\n got %s\nwant %s", flow, got, want)
