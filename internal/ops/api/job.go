@@ -165,8 +165,10 @@ type Job struct {
 	// Skipped counts those that would reach no flow, or that another job has replayed.
 	Skipped int `json:"skipped,omitempty"`
 	// Flows counts the selected runs of each flow, held back or not.
-	Flows  map[string]int `json:"flows,omitempty"`
-	Erased *Erasure       `json:"erased,omitempty"`
+	Flows map[string]int `json:"flows,omitempty"`
+	// MustChoose says that nothing is replayed until the request names some of those.
+	MustChoose bool     `json:"mustChoose,omitempty"`
+	Erased     *Erasure `json:"erased,omitempty"`
 	// Bounds is set by a dry run.
 	Bounds *Bounds `json:"bounds,omitempty"`
 

@@ -61,7 +61,9 @@ func TestFindingAndMendingADeadLetter(t *testing.T) {
 	a.run("", "dlq list --reason tired", 2, "must be one of")
 	a.run("y\n", "dlq discard crm", 1, "--yes")
 	a.run("", "dlq discard --yes", 2, "say which")
-	a.run("", "dlq discard crm --dry-run", 0, "Would discard 1 dead letter.")
+	a.run("", "dlq discard crm --dry-run", 0, "Would discard 1 dead letter.", "--through 1 --at-most 1")
+	a.run("", "dlq discard crm --at-most 0 --yes", 1, "would now take 1, not 0")
+	a.run("", "dlq replay crm --to snyc", 1, `no flow "snyc"; it has sync`)
 
 	var list struct{ Causes []struct{ ID string } }
 	if err := json.Unmarshal([]byte(a.run("", "dlq list --json", 0)), &list); err != nil {

@@ -30,7 +30,8 @@ func (s *Service) replayEvents(ctx context.Context, r api.ReplayRequest, j *job.
 	}
 	// An unrouted event has run nowhere, so each of its flows is due to have it.
 	if len(r.Flows) == 0 && !r.Unrouted {
-		if len(p.flows) > 1 && !r.DryRun {
+		j.Report.MustChoose = len(p.flows) > 1
+		if j.Report.MustChoose && !r.DryRun {
 			j.Report.Flows = p.flows
 			err := fmt.Errorf("several flows would run: %s; choose with --flow", listFlows(p.flows))
 			return cmp.Or(j.Save(ctx), pipeline.GiveUp(err))

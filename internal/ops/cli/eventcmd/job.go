@@ -97,6 +97,9 @@ func (f countFlags) run(
 	}
 	showCounts(term.Err, count)
 	bounds := count.Bounds
+	if count.MustChoose {
+		return ui.ErrReported
+	}
 	if bounds.AtMost == 0 {
 		return nil
 	}
@@ -109,7 +112,7 @@ func (f countFlags) run(
 
 func showJob(out io.Writer, job *api.Job) {
 	showCounts(out, job)
-	if job.Bounds == nil || job.Bounds.AtMost == 0 {
+	if job.Bounds == nil || job.Bounds.AtMost == 0 || job.MustChoose {
 		return
 	}
 	fmt.Fprint(out, "To keep it to these, give")
@@ -145,6 +148,9 @@ func showCounts(out io.Writer, job *api.Job) {
 			flows = append(flows, fmt.Sprintf("%s (%d)", flow, job.Flows[flow]))
 		}
 		fmt.Fprintf(out, "Flows: %s.\n", strings.Join(flows, ", "))
+	}
+	if job.DryRun && job.MustChoose {
+		fmt.Fprintln(out, "Choose with --flow, which may be repeated.")
 	}
 	if job.Superseded > 0 {
 		fmt.Fprintf(out, "Superseded: %d. Their flow has taken a later event of the same object.\n", job.Superseded)
