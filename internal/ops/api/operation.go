@@ -128,7 +128,8 @@ func decodeRequest(data []byte, request any) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(request)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s cannot take this %s", mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:], mismatch.Value)
+		field := mismatch.Field[strings.LastIndex(mismatch.Field, ".")+1:]
+		return fmt.Errorf("%s cannot take this %s", field, mismatch.Value)
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "json: "))

@@ -81,7 +81,8 @@ func lastNotes(notes []*pipeline.Note) map[runID]*pipeline.Note {
 
 func endedRun(id runID, note *pipeline.Note) api.Run {
 	run := api.Run{
-		Flow: note.Flow, Outcome: note.Outcome, Detail: pipeline.Brief(note.Detail), Attempts: note.Attempts, At: note.At,
+		Flow: note.Flow, Outcome: note.Outcome, Detail: pipeline.Brief(note.Detail),
+		Attempts: note.Attempts, At: note.At,
 	}
 	if newest := slices.Max(note.Sequences); newest != id.sequence {
 		run.CoveredBy = newest
@@ -91,7 +92,8 @@ func endedRun(id runID, note *pipeline.Note) api.Run {
 
 func unfinishedRun(item streams.Unfinished) api.Run {
 	run := api.Run{
-		Flow: item.Flow, Outcome: api.Queued, Detail: pipeline.Brief(item.LastError), Attempts: item.Attempts, Due: item.Due,
+		Flow: item.Flow, Outcome: api.Queued, Detail: pipeline.Brief(item.LastError),
+		Attempts: item.Attempts, Due: item.Due,
 	}
 	switch {
 	case item.Running:

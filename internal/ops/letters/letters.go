@@ -35,8 +35,8 @@ func (s *Service) Select(ctx context.Context, f api.LetterFilter, visit func(str
 	return s.Index.Each(ctx, through, func(info streams.LetterInfo) error {
 		class := info.Class.Value()
 		_, named := slices.BinarySearch(sequences, info.Sequence)
-		if (named || len(sequences) == 0) &&
-			api.Selects(f.Flow, class.Flow) && api.Selects(f.Reason, class.Reason) && api.Selects(f.Cause, class.Cause) &&
+		if (named || len(sequences) == 0) && api.Selects(f.Flow, class.Flow) &&
+			api.Selects(f.Reason, class.Reason) && api.Selects(f.Cause, class.Cause) &&
 			f.Scope.Holds(info.Object(), class.EventKind) && f.Period.Holds(info.FailedAt()) {
 			return visit(info)
 		}
@@ -61,7 +61,8 @@ func (s *Service) list(ctx context.Context, r api.LettersRequest) (*api.Letters,
 		cause := causes[class.Cause]
 		if cause == nil {
 			cause = &api.Cause{
-				ID: class.Cause, Namespace: class.Namespace, Flow: class.Flow, Reason: class.Reason, First: info.FailedAt(),
+				ID: class.Cause, Namespace: class.Namespace, Flow: class.Flow, Reason: class.Reason,
+				First: info.FailedAt(),
 			}
 			causes[class.Cause] = cause
 		}
@@ -84,7 +85,9 @@ func (s *Service) list(ctx context.Context, r api.LettersRequest) (*api.Letters,
 	for _, cause := range causes {
 		list.Causes = append(list.Causes, *cause)
 	}
-	slices.SortFunc(list.Causes, func(a, b api.Cause) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(list.Causes, func(a, b api.Cause) int {
+		return cmp.Or(b.Count-a.Count, strings.Compare(a.ID, b.ID))
+	})
 	list.Causes, list.MoreCauses = api.Head(list.Causes, api.MaxRows)
 	return list, nil
 }

@@ -87,7 +87,8 @@ func stillUnrouted(notes []*pipeline.Note) map[uint64][]*pipeline.Note {
 	unrouted := map[uint64][]*pipeline.Note{}
 	for _, note := range notes {
 		for _, sequence := range note.Sequences {
-			runs := slices.DeleteFunc(unrouted[sequence], func(n *pipeline.Note) bool { return n.Branch == note.Branch })
+			sameRun := func(other *pipeline.Note) bool { return other.Branch == note.Branch }
+			runs := slices.DeleteFunc(unrouted[sequence], sameRun)
 			if note.Outcome == pipeline.Unrouted {
 				runs = append(runs, note)
 			}
@@ -158,7 +159,8 @@ func (r *retainedEvents) entryOf(e *streams.StoredEvent) *entry {
 
 // admits holds a replay back while its share is full, as a vendor would be.
 func (r *retainedEvents) admits(next run) bool {
-	return r.store.Gate().Admits(share.Key{Namespace: next.Event.Namespace, Flow: next.flow, Account: next.Event.Account})
+	owner := share.Key{Namespace: next.Event.Namespace, Flow: next.flow, Account: next.Event.Account}
+	return r.store.Gate().Admits(owner)
 }
 
 // close notes that unrouted events no longer are, once all their flows have had them.

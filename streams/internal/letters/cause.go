@@ -57,7 +57,10 @@ var values = []struct {
 	// An address of the network.
 	{joins('.'), regexp.MustCompile(`\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?\b`)},
 	// A duration.
-	{has(" in ", " after ", " took ", " for "), regexp.MustCompile(`\b(?:[\d.]+(?:ms|µs|h|m|s| (?:milli)?seconds))+\b`)},
+	{
+		has(" in ", " after ", " took ", " for "),
+		regexp.MustCompile(`\b(?:[\d.]+(?:ms|µs|h|m|s| (?:milli)?seconds))+\b`),
+	},
 }
 
 func has(signs ...string) func(string) bool {

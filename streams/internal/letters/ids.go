@@ -10,9 +10,11 @@ import (
 var (
 	words = regexp.MustCompile(`[A-Za-z0-9]+`)
 	// These three match what stands just before a word.
-	codeLabel = regexp.MustCompile(`(?i)(?:code|status|sqlstate|errno|err|error|errors|answered|step|http)[^a-z0-9,]{1,6}$|\(#$`)
-	idLabel   = regexp.MustCompile(
-		`(?:(?:\b|_)(?i:id|ids|uuid|guid|sha|token|line|column|position|offset|index|row)|[a-z](?:Id|ID)s?)[\\"' :=\[(]{1,6}$`)
+	codeLabel = regexp.MustCompile(
+		`(?i)(?:code|status|sqlstate|errno|err|error|errors|answered|step|http)[^a-z0-9,]{1,6}$|\(#$`)
+	idLabel = regexp.MustCompile(
+		`(?:(?:\b|_)(?i:id|ids|uuid|guid|sha|token|line|column|position|offset|index|row)|[a-z](?:Id|ID)s?)` +
+			`[\\"' :=\[(]{1,6}$`)
 	limitLabel = regexp.MustCompile(`(?i)\b(?:least|most|than|max|min|maximum|minimum|limit|to|of|is|be|and|between) $`)
 	// idSequel matches what is said of an object, just after its id.
 	idSequel = regexp.MustCompile(`^[\\"']* (?:was not|not found|does not|doesn't|already|is|has|cannot|could not)\b`)

@@ -85,7 +85,9 @@ func (l *Info) FailedAt() time.Time { return time.Unix(0, l.stored) }
 // Object returns what the letter is about.
 func (l *Info) Object() pipeline.Object {
 	class := l.Class.Value()
-	return pipeline.Object{Namespace: class.Namespace, Account: class.Account, Kind: class.ObjectKind, SourceID: l.SourceID}
+	return pipeline.Object{
+		Namespace: class.Namespace, Account: class.Account, Kind: class.ObjectKind, SourceID: l.SourceID,
+	}
 }
 
 // Origin is unique to the letter, even if its stream is made anew.
@@ -132,7 +134,9 @@ func (q *Queue) regroup(ctx context.Context, infos []Info) error {
 		class := info.Class.Value()
 		letter := &pipeline.DeadLetter{
 			Namespace: class.Namespace, Flow: class.Flow, Reason: class.Reason, LastError: info.Error.Value(),
-			Envelope: pipeline.QueueEnvelope{Account: class.Account, ObjectKind: class.ObjectKind, SourceID: info.SourceID},
+			Envelope: pipeline.QueueEnvelope{
+				Account: class.Account, ObjectKind: class.ObjectKind, SourceID: info.SourceID,
+			},
 		}
 		if strings.HasSuffix(letter.LastError, clipMark) {
 			whole, err := q.Load(ctx, infos[i:i+1])

@@ -57,7 +57,8 @@ func (q *Queue) Write(ctx context.Context, failures []Failure) error {
 		// The WorkItems' id, not the event's: a replay may die again. And after
 		// a crash a larger group may die, with events that this letter lacks. The
 		// event's id is in it too, since a damaged store may use a sequence twice.
-		id := fmt.Sprintf("%d+%d/%s/%s", f.Sequence, len(f.Letter.Coalesced), f.Branch, pipeline.DigestOf(f.Letter.Envelope.ID))
+		id := fmt.Sprintf("%d+%d/%s/%s",
+			f.Sequence, len(f.Letter.Coalesced), f.Branch, pipeline.DigestOf(f.Letter.Envelope.ID))
 		messages[i] = &nats.Msg{
 			Subject: layout.DLQPrefix + f.Letter.Namespace, Data: data,
 			Header: nats.Header{summaryHeader: {string(brief)}, jetstream.MsgIDHeader: {id}},

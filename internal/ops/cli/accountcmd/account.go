@@ -45,7 +45,8 @@ func (f keyFlags) key(data string) accounts.Key {
 }
 
 func (*accountAdd) Help() string {
-	return `On a terminal it asks for each secret that the credential names. Otherwise it reads NAME=value lines from standard input.
+	return `On a terminal it asks for each secret that the credential names.
+Otherwise it reads NAME=value lines from standard input.
 
 Examples:
 
@@ -71,7 +72,8 @@ func (c *accountAdd) Run(ctx context.Context, term *ui.Terminal) error {
 		return err
 	}
 	who := callout.Holder{Credential: pack.CanonicalID(c.Namespace, name), Account: c.Account}
-	if err := accounts.New(store.AccountsBucket(), c.key(c.Data)).Add(ctx, who, callout.Account{BaseURL: c.BaseURL, Secrets: secrets}); err != nil {
+	account := callout.Account{BaseURL: c.BaseURL, Secrets: secrets}
+	if err := accounts.New(store.AccountsBucket(), c.key(c.Data)).Add(ctx, who, account); err != nil {
 		return err
 	}
 	fmt.Fprintf(term.Out, "Added account %q to %s.\n", who.Account, who.Credential)
@@ -115,7 +117,8 @@ func (c *accountAdd) checkAddress(name string, credential pack.Credential) error
 	case c.BaseURL == "":
 		return nil
 	case credential.SecretURL != "":
-		return fmt.Errorf("credential %s takes its address from the secret %s, not from --base-url", name, credential.SecretURL)
+		return fmt.Errorf("credential %s takes its address from the secret %s, not from --base-url",
+			name, credential.SecretURL)
 	}
 	if _, err := pack.ParseAddress(c.BaseURL); err != nil {
 		return fmt.Errorf("--base-url: %w", err)
@@ -180,7 +183,8 @@ func (c *accountRemove) Run(ctx context.Context, term *ui.Terminal) error {
 		return err
 	}
 	found = slices.DeleteFunc(found, func(account accounts.Summary) bool {
-		return account.Account != c.Account || c.Credential != "" && account.Credential != pack.CanonicalID(c.Namespace, c.Credential)
+		return account.Account != c.Account ||
+			c.Credential != "" && account.Credential != pack.CanonicalID(c.Namespace, c.Credential)
 	})
 	if len(found) == 0 {
 		return fmt.Errorf("%s has no such account as %q: see sluice account list", c.Namespace, c.Account)

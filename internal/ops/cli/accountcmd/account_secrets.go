@@ -18,7 +18,9 @@ import (
 
 // readAccountSecrets never takes a value from the command line or the
 // environment, where others could see it or another account's could linger.
-func readAccountSecrets(ctx context.Context, term *ui.Terminal, credential pack.Credential) (secrets map[string]string, err error) {
+func readAccountSecrets(
+	ctx context.Context, term *ui.Terminal, credential pack.Credential,
+) (secrets map[string]string, err error) {
 	required, optional := credential.AccountSecretNames(), credential.ClientSecretNames()
 	if file, ok := term.In.(*os.File); ok && ui.IsTerminal(file) {
 		secrets, err = askSecrets(ctx, int(file.Fd()), term.Err, required, optional)
@@ -36,7 +38,9 @@ func readAccountSecrets(ctx context.Context, term *ui.Terminal, credential pack.
 	return secrets, nil
 }
 
-func askSecrets(ctx context.Context, terminal int, prompts io.Writer, required, optional []string) (map[string]string, error) {
+func askSecrets(
+	ctx context.Context, terminal int, prompts io.Writer, required, optional []string,
+) (map[string]string, error) {
 	secrets := map[string]string{}
 	for i, name := range slices.Concat(required, optional) {
 		if fmt.Fprint(prompts, name); i >= len(required) {
@@ -83,9 +87,11 @@ func scanSecrets(in io.Reader, names []string) (map[string]string, error) {
 			continue
 		}
 		name, value, _ := strings.Cut(line, "=")
-		if name = strings.TrimSpace(name); !slices.Contains(names, name) {
+		name = strings.TrimSpace(name)
+		if !slices.Contains(names, name) {
 			// The line is not shown, since it may be a bare secret.
-			return nil, fmt.Errorf("line %d of standard input: want NAME=value, with one of the names %s", number, strings.Join(names, ", "))
+			return nil, fmt.Errorf("line %d of standard input: want NAME=value, with one of the names %s",
+				number, strings.Join(names, ", "))
 		}
 		secrets[name] = unquote(strings.TrimSpace(value))
 	}

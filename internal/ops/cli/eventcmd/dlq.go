@@ -149,9 +149,9 @@ type dlqReplay struct {
 }
 
 func (*dlqReplay) Help() string {
-	return `Each letter resumes at the step that failed, under the same idempotency keys, and leaves the stream. One that
-would run on its payload stays if its flow has taken a later event of the object, and so does one that would reach
-no flow.
+	return `Each letter resumes at the step that failed, under the same idempotency keys, and leaves the stream.
+One that would run on its payload stays if its flow has taken a later event of the object, and so does one that
+would reach no flow.
 
 Examples:
 

@@ -32,6 +32,9 @@ func follow(ctx context.Context, term *ui.Terminal, f flags.Operator, start star
 	defer bar.Close()
 	err = f.WithClient(func(client api.Asker) error {
 		job, err = start(ctx, client)
+		if errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return errors.New("there was no answer, but the job may be running: `sluice status` lists it if it is")
+		}
 		for told := ""; err == nil && !job.Done; {
 			if job.LastError != "" && job.LastError != told {
 				told = job.LastError

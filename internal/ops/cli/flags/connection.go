@@ -74,7 +74,9 @@ func (c Connection) Open(ctx context.Context) (*streams.Store, error) {
 
 // Create is like open, but first makes or reshapes the store if need be.
 func (c Connection) Create(ctx context.Context, shape StoreLayout) (*streams.Store, error) {
-	return c.withStore(func(nc *nats.Conn) (*streams.Store, error) { return streams.Create(ctx, nc, shape.Layout(), Quiet) })
+	return c.withStore(func(nc *nats.Conn) (*streams.Store, error) {
+		return streams.Create(ctx, nc, shape.Layout(), Quiet)
+	})
 }
 
 func (c Connection) withStore(open func(*nats.Conn) (*streams.Store, error)) (*streams.Store, error) {

@@ -64,7 +64,8 @@ type EventScope struct {
 // Scope returns what f selects within a namespace.
 func (f EventScope) Scope(namespace string) api.Scope {
 	return api.Scope{
-		Namespace: namespace, Account: f.Account, EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID,
+		Namespace: namespace, Account: f.Account,
+		EventKind: f.EventKind, ObjectKind: f.ObjectKind, SourceID: f.SourceID,
 	}
 }
 

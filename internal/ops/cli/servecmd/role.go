@@ -84,7 +84,8 @@ func (c *Flowrunner) Run(ctx context.Context, term *ui.Terminal) error {
 }
 
 func (f roleFlags) play(ctx context.Context, term *ui.Terminal, cfg app.Config) error {
-	if f.NATS = cmp.Or(f.NATS, os.Getenv("NATS_URL")); f.NATS == "" {
+	f.NATS = cmp.Or(f.NATS, os.Getenv("NATS_URL"))
+	if f.NATS == "" {
 		return errors.New("name a NATS server with --nats or NATS_URL; `sluice up` needs none")
 	}
 	return f.run(ctx, term, cfg, func(a *app.App, log *slog.Logger) {
@@ -96,9 +97,12 @@ func (f roleFlags) play(ctx context.Context, term *ui.Terminal, cfg app.Config) 
 }
 
 // run runs a process until ctx ends.
-func (f processFlags) run(ctx context.Context, term *ui.Terminal, cfg app.Config, started func(*app.App, *slog.Logger)) error {
+func (f processFlags) run(
+	ctx context.Context, term *ui.Terminal, cfg app.Config, started func(*app.App, *slog.Logger),
+) error {
 	options := &slog.HandlerOptions{Level: f.LogLevel}
-	if cfg.Log = slog.New(slog.NewTextHandler(term.Err, options)); f.LogFormat == "json" {
+	cfg.Log = slog.New(slog.NewTextHandler(term.Err, options))
+	if f.LogFormat == "json" {
 		cfg.Log = slog.New(slog.NewJSONHandler(term.Err, options))
 	}
 	cfg.NATS, cfg.Data, cfg.Admin, cfg.Secrets = f.NATS, f.Data, f.Admin, f.Secrets

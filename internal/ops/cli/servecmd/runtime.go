@@ -46,11 +46,13 @@ func tuneGC(maxMemory int64) (stop func()) {
 			}
 			metrics.Read(samples)
 			live := max(samples[0].Value.Uint64(), 1)
-			percent := min(max(100*headroom/live, minGCPercent), maxGCPercent, max(100*(ceiling-min(live, ceiling))/live, lastGCPercent))
+			underCeiling := max(100*(ceiling-min(live, ceiling))/live, lastGCPercent)
+			percent := min(max(100*headroom/live, minGCPercent), maxGCPercent, underCeiling)
 			if float64(samples[1].Value.Uint64()-allocated) < busyAllocation*tuneEvery.Seconds() {
 				percent = min(percent, 100)
 			}
-			if allocated = samples[1].Value.Uint64(); percent != current {
+			allocated = samples[1].Value.Uint64()
+			if percent != current {
 				current = percent
 				debug.SetGCPercent(int(percent))
 			}

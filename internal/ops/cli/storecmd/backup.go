@@ -25,7 +25,8 @@ type Backup struct {
 }
 
 func (*Backup) Help() string {
-	return `Sluice may be running. The file holds payloads, so only its owner can read it. It holds no secrets folder and not the key to accounts' tokens.
+	return `Sluice may be running. The file holds payloads, so only its owner can read it.
+It holds no secrets folder and not the key to accounts' tokens.
 
 Examples:
 
@@ -65,12 +66,15 @@ func (c *Backup) Run(ctx context.Context, term *ui.Terminal) error {
 	if err := os.Rename(file.Name(), c.File); err != nil {
 		return err
 	}
-	return c.Print(term, contents, func(out io.Writer) { fmt.Fprintf(out, "Wrote %s: %s.\n", c.File, describeBackup(contents)) })
+	return c.Print(term, contents, func(out io.Writer) {
+		fmt.Fprintf(out, "Wrote %s: %s.\n", c.File, describeBackup(contents))
+	})
 }
 
 func describeBackup(c streams.Contents) string {
 	return fmt.Sprintf("%s, %s, %s and %s, as of %s",
-		ui.Counted(c.Packs, "pack"), ui.Counted(int(c.Events), "event"), ui.Counted(c.Unfinished, "unfinished run"), ui.Counted(int(c.Letters), "dead letter"), ui.Clock(c.Taken))
+		ui.Counted(c.Packs, "pack"), ui.Counted(int(c.Events), "event"), ui.Counted(c.Unfinished, "unfinished run"),
+		ui.Counted(int(c.Letters), "dead letter"), ui.Clock(c.Taken))
 }
 
 // Restore is `sluice restore`.
@@ -81,7 +85,8 @@ type Restore struct {
 }
 
 func (*Restore) Help() string {
-	return `It restores to a NATS server that has no Sluice streams, or to a new data folder for 'sluice up'. Start no role until it is done.
+	return `It restores to a NATS server that has no Sluice streams, or to a new data folder for 'sluice up'.
+Start no role until it is done.
 
 Examples:
 
@@ -111,7 +116,8 @@ func (c *Restore) Run(ctx context.Context, term *ui.Terminal) error {
 	defer nc.Close()
 	bar := ui.NewProgress(term)
 	contents, err := streams.Restore(ctx, nc, &archive.Reader, c.Replicas, bar.Show, flags.Quiet)
-	if bar.Close(); err != nil {
+	bar.Close()
+	if err != nil {
 		return err
 	}
 	return c.Print(term, contents, func(out io.Writer) { fmt.Fprintf(out, "Restored %s.\n", describeBackup(contents)) })

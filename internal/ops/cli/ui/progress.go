@@ -28,7 +28,8 @@ func (p *Progress) Show(step string, done, total int) {
 		p.Close()
 		p.step, p.bar = step, progressbar.NewOptions(total,
 			progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(step), progressbar.OptionShowCount(),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionSetRenderBlankState(true))
+			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionSetRenderBlankState(true))
 	}
 	_ = p.bar.Set(done) // a bar that cannot be drawn is no reason to stop
 }
