@@ -11,15 +11,15 @@ type batch struct {
 	events []framedEvent
 	ids    map[pipeline.Digest]struct{}
 	// These count the repeats too.
-	taken, size int
+	limit, taken, size int
 	// closed says that it takes no more, whatever its size.
 	closed bool
 }
 
-func newBatch() *batch { return &batch{ids: map[pipeline.Digest]struct{}{}} }
+func newBatch(limit int) *batch { return &batch{limit: limit, ids: map[pipeline.Digest]struct{}{}} }
 
 func (b *batch) full() bool {
-	return b.closed || b.taken >= jet.MaxBatch || b.size >= jet.MaxBatchBytes
+	return b.closed || b.taken >= b.limit || b.size >= jet.MaxBatchBytes
 }
 
 // add reports false for a repeat, and leaves it out.

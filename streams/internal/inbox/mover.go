@@ -14,6 +14,10 @@ const (
 	// A lane's turn ends at this many events or bytes.
 	turnEvents, turnBytes = 64, 256 << 10
 
+	// An event waits for the batch under way and then for its own. So batches are
+	// short for a while after more than one namespace had input.
+	sharedBatch, sharedFor = 256, 5 * time.Second
+
 	// After a batch that was not full, the mover lingers for each event that it
 	// had. So batches grow with the load and share their fixed cost, and in calm
 	// times an event goes on at once.
@@ -38,6 +42,9 @@ type mover struct {
 	begun map[string]*content
 	// putOff is a lane whose turn begins the next batch, if any.
 	putOff string
+	// lastLane had the last turn. It differed from the one before at laneChanged.
+	lastLane    string
+	laneChanged time.Time
 	// The inbox is trimmed up to trimmed, and has untrimmed bytes of moved input.
 	trimmed   uint64
 	untrimmed int64
@@ -80,12 +87,19 @@ func (m *mover) tend(ctx context.Context) error {
 
 // moveBatch stores what it has taken from the backlog, or fails.
 func (m *mover) moveBatch(ctx context.Context) error {
-	b := newBatch()
+	b := newBatch(jet.MaxBatch)
+	if time.Since(m.laneChanged) < sharedFor {
+		b.limit = sharedBatch
+	}
 	for !b.full() {
 		lane, found := m.nextTurn()
 		if !found {
 			break
 		}
+		if m.lastLane != "" && lane != m.lastLane {
+			m.laneChanged = time.Now()
+		}
+		m.lastLane = lane
 		m.takeTurn(ctx, lane, b)
 	}
 	if err := m.events.store(ctx, b.events); err != nil {
