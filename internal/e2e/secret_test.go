@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/ops/console"
+	"github.com/sluice/sluice/internal/rig/port"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -40,9 +41,11 @@ func TestSecretsReachNoLogMetricTraceLetterStreamOrPage(t *testing.T) {
 		fmt.Fprintf(w, `{"echo":%q}`, fmt.Sprint(r.Header.Get("Authorization"), r.Header.Get("X-Key"), password))
 	}))
 	t.Cleanup(echo.Close)
+	noDatabase := must(port.Reserve())
+	t.Cleanup(noDatabase.Release)
 	for name, value := range map[string]string{
 		"BEARER": "planted-bearer", "KEY": "planted-key", "USER": "someone", "PASSWORD": "planted-password",
-		"DATABASE":          "postgres://someone:planted-dsn@127.0.0.1:1/none",
+		"DATABASE":          "postgres://someone:planted-dsn@" + noDatabase.Address() + "/none",
 		console.TokenSecret: "planted-console-token-of-some-length",
 	} {
 		t.Setenv(name, value)
@@ -58,7 +61,7 @@ routes:
   - match: "*"
     flow: bearer
     retry: {attempts: 1}
-    also: [{flow: header}, {flow: basic}, {flow: oauth}, {flow: sql, retry: {attempts: 1}}]
+    also: [{flow: header}, {flow: basic}, {flow: oauth}, {flow: sql}]
 flows:
   bearer:
     steps:
@@ -77,7 +80,10 @@ flows:
 			t.Log(log.String())
 		}
 	})
-	w.AwaitDead(t, 5)
+	w.AwaitDead(t, 4)
+	testenv.Eventually(t, "the status says why the database's work waits", func() bool {
+		return strings.Contains(fmt.Sprint(w.Control(t, "status", "{}")), noDatabase.Address())
+	})
 
 	admin := func(method, path, body string) string {
 		req := must(http.NewRequestWithContext(t.Context(), method, w.AdminURL()+path, strings.NewReader(body)))

@@ -254,8 +254,8 @@ func TestANamespaceFullOfDeadLettersGets503AndTheOthersGoOn(t *testing.T) {
 		SecretValues: map[string]string{"CRM_SECRET": signingSecret},
 	})
 	w, probe := &world{Sluice: s}, request{body: `{"type":"unmapped"}`}
-	// Its share is a fifth of the store. With no sourceId the event is dead at once.
-	s.Sender(t, "crm").Send(t, fmt.Sprintf(`{"type":"contact.changed","text":%q}`, strings.Repeat("x", 14<<20)))
+	// Its share is under a quarter of the store. With no sourceId the event is dead at once.
+	s.Sender(t, "crm").Send(t, fmt.Sprintf(`{"type":"contact.changed","text":%q}`, strings.Repeat("x", 16<<20)))
 	s.AwaitDead(t, 1)
 	testenv.Eventually(t, "the namespace is refused", func() bool {
 		status, header, _ := probe.do(t, w)
