@@ -28,11 +28,17 @@ func (r *rig) verdict() health.Verdict {
 // awaitFinding returns the first finding that is wanted.
 func (r *rig) awaitFinding(what string, wanted func(health.Finding) bool) health.Finding {
 	r.t.Helper()
-	findings := r.await(
-		what,
-		func(s *api.Status) bool { return slices.ContainsFunc(s.Health.Findings, wanted) },
-	).Health.Findings
-	return findings[slices.IndexFunc(findings, wanted)]
+	var last health.Verdict
+	defer func() {
+		if r.t.Failed() {
+			r.t.Logf("the last verdict was %+v", last)
+		}
+	}()
+	r.await(what, func(s *api.Status) bool {
+		last = s.Health
+		return slices.ContainsFunc(last.Findings, wanted)
+	})
+	return last.Findings[slices.IndexFunc(last.Findings, wanted)]
 }
 
 // awaitFailure waits for one, and checks that the doctor and the metrics have it too.
@@ -114,7 +120,7 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 		case strings.HasPrefix(d.Path, "/hanging/"), d.Path == "/onehangs/hangs":
 			<-outage.Done()
 		default:
-			time.Sleep(50 * time.Millisecond) // so that the backlogs outlast the test
+			time.Sleep(200 * time.Millisecond) // so that the backlogs outlast the test
 		}
 		return http.StatusOK
 	})
@@ -128,7 +134,7 @@ func TestStuckWorkShowsInTimeWithItsCauseAndMovingWorkNever(t *testing.T) {
 	r.awaitWell()
 
 	r.Sender(t, "onehangs").Send(t, `{"type":"changed","account":"hangs","id":1}`)
-	loads := map[string]int{"crm": 2000, "onehangs": 2000, "down": 12, "revoked": 1, "hanging": 1, "limited": 5}
+	loads := map[string]int{"crm": 800, "onehangs": 800, "down": 12, "revoked": 1, "hanging": 1, "limited": 5}
 	for namespace, accounts := range loads {
 		r.Sender(t, namespace).Send(t, oneForEach(accounts))
 	}
@@ -201,10 +207,11 @@ func TestAStallWithNoErrorShowsInTime(t *testing.T) {
 			r.pauseConsumers(stream, time.Now().Add(time.Hour))
 			r.sender.Send(t, changed("held"))
 			sent := time.Now()
-			r.awaitFailure(kind, "")
+			r.awaitFinding("the stall shows", func(f health.Finding) bool { return f.Kind == kind })
 			if took := time.Since(sent); took > promised {
 				t.Errorf("it took %v", took)
 			}
+			r.awaitFailure(kind, "")
 			r.pauseConsumers(stream, time.Now())
 			r.destination.Await(t, 101)
 			r.awaitWell()

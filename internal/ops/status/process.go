@@ -19,7 +19,9 @@ import (
 )
 
 var (
-	askReport = peer.Question[peer.Nothing, report]{Name: "report"}
+	// A report of many lanes is no quick answer. With only a short second chance,
+	// a busy dispatcher that was late once would count as silent from then on.
+	askReport = peer.Question[peer.Nothing, report]{Name: "report", Within: surveyWithin / 2}
 	askTail   = peer.Question[api.TailRequest, api.Tail]{Name: "tail"}
 )
 
