@@ -11,7 +11,8 @@ func TestAlertsFireOnTheVerdict(t *testing.T) {
 		t.Skip("skipped: promtool is not on PATH")
 	}
 	for _, args := range []string{"check rules monitoring/alerts.yaml", "test rules monitoring/alerts_test.yaml"} {
-		if out, err := exec.CommandContext(t.Context(), "promtool", strings.Fields(args)...).CombinedOutput(); err != nil {
+		out, err := exec.CommandContext(t.Context(), "promtool", strings.Fields(args)...).CombinedOutput()
+		if err != nil {
 			t.Errorf("promtool %s: %v\n%s", args, err, out)
 		}
 	}

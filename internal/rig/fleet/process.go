@@ -47,7 +47,9 @@ type Process struct {
 type life struct {
 	process *os.Process
 	exited  chan struct{}
-	err     error // set before exited closes
+	// These are set before exited closes.
+	err   error
+	state *os.ProcessState
 }
 
 // Start starts a process that has exited. It does not wait until it is ready.
@@ -71,6 +73,7 @@ func (p *Process) Start() error {
 		p.life.Store(l)
 		started <- nil
 		l.err = cmd.Wait()
+		l.state = cmd.ProcessState
 		close(l.exited)
 	}()
 	return <-started
@@ -97,7 +100,7 @@ func (p *Process) AwaitReady(ctx context.Context) error {
 		}
 		select {
 		case <-p.Exited():
-			return fmt.Errorf("%s exited before it was ready: %s", p.Name, p.lastLine())
+			return fmt.Errorf("%s exited before it was ready (%s): %s", p.Name, p.life.Load().state, p.lastLine())
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready: %w; its log ends: %s", p.Name, err, p.lastLine())
 		case <-time.After(pollEvery):
