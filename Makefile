@@ -35,7 +35,7 @@ demo: build
 test:
 	go test -race -timeout 30m $$(go list ./... | grep -v /internal/rig/chaos)
 	go test -race -timeout 30m ./internal/rig/chaos
-	@for program in chromium nats node; do command -v $$program >/dev/null || echo "skipped the tests that need $$program: it is not on PATH"; done
+	@for program in chromium nats node promtool; do command -v $$program >/dev/null || echo "skipped the tests that need $$program: it is not on PATH"; done
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "skipped the tests that need PostgreSQL: it is not installed"
 
 lint:
