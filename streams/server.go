@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/streams/internal/server"
 )
 
-// A NATS server inside this process.
+// Embedded is a NATS server inside this process.
 type (
 	Embedded       = server.Embedded
 	EmbeddedConfig = server.EmbeddedConfig

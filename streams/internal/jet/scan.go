@@ -106,7 +106,7 @@ func (sp Span) first(ctx context.Context) (Message, error) {
 func (sp Span) pass(ctx context.Context, visit func(Message) error) (uint64, error) {
 	p, stop, err := sp.consume(ctx)
 	if err != nil {
-		return sp.From, nil //nolint:nilerr // the scan goes on without
+		return sp.From, nil // the scan goes on without
 	}
 	defer stop()
 	for delivered := uint64(0); ctx.Err() == nil; {

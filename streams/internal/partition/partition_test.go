@@ -118,7 +118,8 @@ func TestSuccessorGetsExactlyWhatWasUnfinished(t *testing.T) {
 		} else {
 			err = p.Renew(t.Context(), survivor, &pipeline.State{Attempts: attempts[survivor.Sequence]})
 		}
-		if p.Close(); err != nil {
+		p.Close()
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

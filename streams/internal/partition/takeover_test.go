@@ -107,8 +107,8 @@ func replace(t *testing.T, s *storetest.Store, stream string) {
 	must(s.Client.JetStream().CreateStream(t.Context(), config))
 }
 
-// keep has a holder copy its unfinished events before cut.
-func keep(t *testing.T, s *storetest.Store, p *Partition, cut uint64) {
+// keep has the holder copy its unfinished events before cut.
+func keep(t *testing.T, s *storetest.Store, cut uint64) {
 	t.Helper()
 	if err := s.State.Put(t.Context(), room.DirectiveKey, room.Directive{Cut: cut}); err != nil {
 		t.Fatal(err)
@@ -129,7 +129,7 @@ func TestNewEventsThatHaveTakenLostOnesSequencesAreClaimed(t *testing.T) {
 		s.AddEvents(4, 10)
 		p := hold(t, s)
 		checkClaims(t, p, 1, 2, 3, 4, 5)
-		keep(t, s, p, 2)
+		keep(t, s, 2)
 		p.Close()
 		replace(t, s, layout.Events)
 		s.AddEvents(n, 20)
@@ -153,7 +153,7 @@ func TestACopyIsNeverTakenForAnothers(t *testing.T) {
 	s.AddEvents(1, 0)
 	p := hold(t, s)
 	item := checkClaims(t, p, 1)[0]
-	keep(t, s, p, 2)
+	keep(t, s, 2)
 	replace(t, s, layout.Kept)
 	other := &nats.Msg{Subject: layout.KeptPrefix + "1", Header: nats.Header{originalHeader: {"7"}}, Data: []byte("7")}
 	must(s.Client.JetStream().PublishMsg(t.Context(), other))
@@ -186,7 +186,7 @@ func TestACopyStaysForAForkWhoseParentHasEnded(t *testing.T) {
 	s.AddEvents(2, 0)
 	p := hold(t, s)
 	items := checkClaims(t, p, 1, 2)
-	keep(t, s, p, 3)
+	keep(t, s, 3)
 	if err := s.Client.Stream(layout.Events).Purge(t.Context(), "", 3); err != nil {
 		t.Fatal(err)
 	}
