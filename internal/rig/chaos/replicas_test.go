@@ -153,7 +153,8 @@ func TestClusterOutage(t *testing.T) {
 		awaitUnready(ingest, dispatch)
 	})
 	const refusal = `status 503, Retry-After "10"`
-	if err := r.post(ctx, []byte(`{"kind":"plain","object":"after-0","version":1}`)); fmt.Sprint(err) != refusal {
+	err := postTo(r.replicas[ingest][0])(ctx, []byte(`{"kind":"plain","object":"after-0","version":1}`))
+	if fmt.Sprint(err) != refusal {
 		t.Errorf("a webhook got %v, want %s", err, refusal)
 	}
 	servers[2].Kill()

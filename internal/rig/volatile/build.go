@@ -87,7 +87,7 @@ func copyGoMod(ctx context.Context, to string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		if err := os.WriteFile(filepath.Join(to, name), text, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(to, name), text, 0o600); err != nil { //nolint:gosec // our own folder
 			return "", err
 		}
 	}
