@@ -20,6 +20,8 @@ const greed = 4
 
 // Parts of the capacity, each as its divisor.
 const (
+	// While less than plentyPart is taken, nobody can be at a bound.
+	plentyPart = 4
 	// reservePart is kept from all but newcomers.
 	reservePart = 8
 	// A newcomer holds less than newcomerPart.
@@ -76,11 +78,9 @@ func (l *Ledger) Add(key Key, amount int64) {
 	l.total += amount
 	levels, n := l.levels(key)
 	for _, at := range levels[:n] {
-		held := l.held[at.key] + amount
-		if held == 0 {
+		l.held[at.key] += amount
+		if amount <= 0 && l.held[at.key] == 0 {
 			delete(l.held, at.key)
-		} else {
-			l.held[at.key] = held
 		}
 	}
 }
@@ -88,6 +88,9 @@ func (l *Ledger) Add(key Key, amount int64) {
 // Admits reports whether key may take more. The amount does not matter, so
 // that a large one is never starved; the total can pass the capacity by one.
 func (l *Ledger) Admits(key Key) bool {
+	if l.total < l.capacity/plentyPart {
+		return true
+	}
 	free := l.capacity - l.total
 	room := float64(free - l.part(reservePart))
 	levels, n := l.levels(key)

@@ -15,12 +15,43 @@ type job struct {
 	partition *partition
 }
 
+// maxIdlers is how many goroutines may wait for a job. Their stacks have grown
+// already, which a new goroutine's must do anew for each run.
+const maxIdlers = 256
+
+func (w *Worker) start(j job) {
+	select {
+	case w.idle <- j:
+	default:
+		go w.work(j)
+	}
+}
+
 // work does a job, and then any that its end lets start.
 func (w *Worker) work(j job) {
 	for more := true; more; {
 		p := j.partition
 		j, more = w.updateAndTake(w.do(j))
 		p.jobs.Done()
+		if !more {
+			j, more = w.awaitJob(p.open.Done())
+		}
+	}
+}
+
+// awaitJob reports false if enough others are waiting, or once stop has closed.
+func (w *Worker) awaitJob(stop <-chan struct{}) (job, bool) {
+	select {
+	case w.idlers <- struct{}{}:
+		defer func() { <-w.idlers }()
+	default:
+		return job{}, false
+	}
+	select {
+	case j := <-w.idle:
+		return j, true
+	case <-stop:
+		return job{}, false
 	}
 }
 

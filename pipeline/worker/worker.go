@@ -48,6 +48,9 @@ type Config struct {
 type Worker struct {
 	runner  attempt.Runner
 	observe func(*pipeline.Report)
+	// idle takes a job if a goroutine waits for one. idlers has a token for each that does.
+	idle   chan job
+	idlers chan struct{}
 
 	// mu is never held across a call to a store, a vendor or a flow.
 	mu         sync.Mutex
@@ -70,7 +73,7 @@ func New(cfg Config) *Worker {
 			Routes: cfg.Routes, Flows: cfg.Flows, Records: cfg.Records, Invoker: cfg.Invoker,
 			Refresh: cfg.Refresh, Carry: cfg.Carry, WasDeleted: cfg.WasDeleted,
 		},
-		observe:    cfg.Observe,
+		observe: cfg.Observe, idle: make(chan job), idlers: make(chan struct{}, maxIdlers),
 		scheduler:  schedule.New(schedule.Config{Routes: cfg.Routes, Flows: cfg.Flows, Limits: limits, Random: random}, wallClock()),
 		partitions: map[*schedule.Partition]*partition{},
 	}
@@ -83,13 +86,11 @@ func wallClock() time.Time { return time.Now().Round(0) }
 // update changes the schedule, and starts the runs that this allows.
 func (w *Worker) update(change func(now time.Time)) {
 	if first, ok := w.updateAndTake(change); ok {
-		go w.work(first)
+		w.start(first)
 	}
 }
 
 // updateAndTake is like update, but leaves the first of the runs to its caller.
-// A goroutine that has ended one run goes on with the next, on a stack that has
-// grown already.
 func (w *Worker) updateAndTake(change func(now time.Time)) (first job, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -99,7 +100,7 @@ func (w *Worker) updateAndTake(change func(now time.Time)) (first job, ok bool) 
 		next := job{run: r, step: r.Step, partition: w.partitions[r.Partition]}
 		next.partition.jobs.Add(1)
 		if ok {
-			go w.work(next)
+			w.start(next)
 		} else {
 			first, ok = next, true
 		}
