@@ -94,7 +94,6 @@ linters:
           files: ["**/internal/ops/api/*", "**/internal/ops/health/*", "**/internal/ops/history/*", "**/internal/ops/letters/*", "**/internal/ops/replay/*", "**/internal/ops/erase/*", "**/internal/ops/pause/*", "**/internal/ops/job/*", "**/internal/task/*", "!$test"]
           deny:
             - pkg: github.com/nats-io
-            - pkg: net/http
             - pkg: github.com/sluice/sluice/internal/ops/control
             - pkg: github.com/sluice/sluice/internal/ops/cli
             - pkg: github.com/sluice/sluice/internal/ops/console
@@ -129,6 +128,8 @@ linters:
     rules:
       - path: _test\.go
         linters: [gosec, bodyclose] # bodyclose cannot see through must
+      - path: streams/parts\.go
+        text: comment on exported type # an alias has the comment of the type that it names
       - path: internal/ops/cli/
         text: "exported method .*\\.(Run|Help|Validate) should have comment" # the commands' help is their documentation
 
@@ -136,7 +137,13 @@ formatters:
   enable:
     - gofmt
     - goimports
+    - golines
   settings:
+    golines:
+      max-len: 120
+      tab-len: 1
+      reformat-tags: false
+      chain-split-dots: false
     goimports:
       local-prefixes:
         - github.com/sluice/sluice

@@ -22,7 +22,7 @@ const DefaultPartitions = layout.DefaultPartitions
 // ErrGone says that a message, such as an event or a dead letter, is not in the store.
 var ErrGone = jet.ErrGone
 
-// Layout is the store's shape, and the others keep it within its bounds.
+// The store's shape, and what keeps it within its bounds.
 type (
 	Layout        = layout.Layout
 	Gate          = room.Gate
@@ -40,7 +40,7 @@ const (
 // NewMemory returns what the partitions of a dispatcher with maxMemory bytes share.
 func NewMemory(maxMemory int64) *Memory { return room.NewMemory(maxMemory) }
 
-// Pool and the others say who holds which work.
+// Who holds which work.
 type (
 	Pool       = lease.Pool
 	Lease      = lease.Lease
@@ -59,7 +59,7 @@ type Inbox = inbox.Inbox
 // Unread is what waits in the inbox.
 type Unread = inbox.Unread
 
-// History is the stored events, and the others search them.
+// The stored events, and the searches in them.
 type (
 	History       = history.History
 	StoredEvent   = history.StoredEvent
@@ -73,7 +73,7 @@ type (
 	UnroutedCount = history.UnroutedCount
 )
 
-// DLQ is the dead letters, and the others list them.
+// The dead letters, and their lists.
 type (
 	DLQ         = letters.Queue
 	Letters     = letters.Index
@@ -81,7 +81,7 @@ type (
 	LetterCount = letters.Count
 )
 
-// Contents describes a backup, and Meter its progress.
+// A backup's contents, and its progress.
 type (
 	Contents = backup.Contents
 	Meter    = backup.Meter

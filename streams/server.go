@@ -9,11 +9,11 @@ import (
 	"github.com/sluice/sluice/streams/internal/server"
 )
 
-// Embedded is a NATS server inside this process.
-type (
-	Embedded       = server.Embedded
-	EmbeddedConfig = server.EmbeddedConfig
-)
+// An Embedded is a NATS server inside this process.
+type Embedded = server.Embedded
+
+// EmbeddedConfig says where an [Embedded] lives.
+type EmbeddedConfig = server.EmbeddedConfig
 
 // ErrListen says that an embedded server cannot have its address.
 var ErrListen = server.ErrListen

@@ -52,7 +52,8 @@ func BenchmarkLargeStore(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			first, before := time.Duration(0), cpuTime(b)
 			for b.Loop() {
-				if ask(b.Context()); first == 0 {
+				ask(b.Context())
+				if first == 0 {
 					first = b.Elapsed()
 				}
 			}

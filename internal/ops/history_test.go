@@ -69,7 +69,8 @@ func TestEventsAreSearchedNewestFirst(t *testing.T) {
 	search := func(request api.EventsRequest) (events []api.Event) {
 		for {
 			page := ok(api.OpEvents.Call(t.Context(), r.client, request))
-			if events, request.Before = append(events, page.Events...), page.Next; page.Next == 0 {
+			events, request.Before = append(events, page.Events...), page.Next
+			if page.Next == 0 {
 				return events
 			}
 		}
@@ -150,7 +151,8 @@ func (r *rig) streamsWith(text string) string {
 			if errors.Is(err, jetstream.ErrMsgNotFound) {
 				break
 			}
-			if next = ok(m, err).Sequence + 1; bytes.Contains(fmt.Append(m.Data, m.Header), []byte(text)) {
+			next = ok(m, err).Sequence + 1
+			if bytes.Contains(fmt.Append(m.Data, m.Header), []byte(text)) {
 				names = append(names, name)
 			}
 		}

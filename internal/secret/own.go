@@ -33,7 +33,8 @@ func (o Own) Value() (value string, generated bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	if value = strings.TrimSpace(value); len(value) < o.Shortest {
+	value = strings.TrimSpace(value)
+	if len(value) < o.Shortest {
 		return "", false, fmt.Errorf("%s must have at least %d random characters", origin, o.Shortest)
 	}
 	return value, generated, nil

@@ -40,7 +40,7 @@ func begin(ctx context.Context, board *Board, lease Lease, id ID) (*Pass, error)
 		case r.Cancelling:
 			r.end(Cancelled, ErrCancelled, now)
 		default:
-			r.State, r.Pass = Running, p.token
+			r.State, r.Holder = Running, p.token
 		}
 		return lease.Check()
 	})
@@ -71,7 +71,7 @@ func (p *Pass) Save(ctx context.Context, cursor json.RawMessage, progress Progre
 
 func (p *Pass) edit(ctx context.Context, change func(*record)) error {
 	r, err := p.board.edit(ctx, p.Task.ID, func(r *record) error {
-		if r.Pass != p.token {
+		if r.Holder != p.token {
 			return pipeline.ErrLeaseLost
 		}
 		change(r)

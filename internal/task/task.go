@@ -91,8 +91,8 @@ func (t *Task) Ended() bool { return t.State != Waiting && t.State != Running }
 type record struct {
 	Version int `json:"v"`
 	Task
-	// Pass is the token of the one pass that may write.
-	Pass string `json:"pass,omitempty"`
+	// Holder is the token of the one pass that may write.
+	Holder string `json:"holder,omitempty"`
 	// Cancelling asks that pass to stop.
 	Cancelling bool `json:"cancelling,omitempty"`
 
@@ -102,7 +102,7 @@ type record struct {
 // settle records how a pass ended. A task fails for good once attempts passes
 // in a row have failed, if that is not 0, or if one gives up.
 func (r *record) settle(err error, attempts int, now time.Time) {
-	r.Pass = ""
+	r.Holder = ""
 	_, gaveUp := errors.AsType[*pipeline.GiveUpError](err)
 	switch {
 	case err == nil && r.Every == 0:
@@ -121,7 +121,7 @@ func (r *record) settle(err error, attempts int, now time.Time) {
 
 func (r *record) end(state State, err error, now time.Time) {
 	r.State, r.Due, r.LastError = state, now.Add(keepFor), errorText(err)
-	r.Spec, r.Cursor, r.Pass, r.Cancelling = nil, nil, "", false
+	r.Spec, r.Cursor, r.Holder, r.Cancelling = nil, nil, "", false
 }
 
 func errorText(err error) string {

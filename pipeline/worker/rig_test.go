@@ -185,7 +185,8 @@ func event(id string) pipeline.QueueEnvelope {
 func distinct(prefix string, n int, edit func(*pipeline.QueueEnvelope)) []pipeline.QueueEnvelope {
 	events := make([]pipeline.QueueEnvelope, n)
 	for i := range events {
-		if events[i] = event(fmt.Sprint(prefix, i, "-1")); edit != nil {
+		events[i] = event(fmt.Sprint(prefix, i, "-1"))
+		if edit != nil {
 			edit(&events[i])
 		}
 	}

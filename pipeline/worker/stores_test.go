@@ -109,7 +109,9 @@ func exercise(t *testing.T, s store, clean bool) (repeats int) {
 		} else {
 			abandon(false)
 			kill()
-			<-ended
+			if err := <-ended; err == nil {
+				t.Fatal("a holder that was killed has released its partition")
+			}
 		}
 		kill()
 	}

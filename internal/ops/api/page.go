@@ -10,7 +10,10 @@ import (
 )
 
 // A page holds DefaultLimit rows unless the request says otherwise.
-const DefaultLimit, MaxLimit = 50, 500
+const (
+	DefaultLimit = 50
+	MaxLimit     = 500
+)
 
 // MaxRows bounds each list whose length is up to the senders.
 const MaxRows = 100

@@ -82,7 +82,8 @@ func Run(ctx context.Context, program string, args []string, term *Terminal) int
 			"listen": app.DefaultListen, "admin": app.DefaultAdmin, "natsListen": app.DefaultNATSListen,
 		},
 	)
-	if kongplete.Complete(parser); helped {
+	kongplete.Complete(parser)
+	if helped {
 		return 0
 	}
 	if len(args) == 0 && program == "sluice" {

@@ -92,10 +92,12 @@ func TestTailPrintsWhatItsFilterTakes(t *testing.T) {
 	lines := bufio.NewScanner(printed)
 	lines.Scan() // it is watching
 	s.Sender(t, "crm").Send(t, `[{"type":"contact.changed","id":1},{"type":"contact.changed","id":42}]`)
-	if lines.Scan(); !strings.Contains(lines.Text(), "contact 42") {
+	lines.Scan()
+	if !strings.Contains(lines.Text(), "contact 42") {
 		t.Errorf("it printed %q", lines.Text())
 	}
-	if stop(); <-code != 0 {
+	stop()
+	if <-code != 0 {
 		t.Error("an interrupt is no failure")
 	}
 }

@@ -148,7 +148,8 @@ func TestSendPostsANewEventEachTime(t *testing.T) {
 	t.Setenv("GITHUB_WEBHOOK_SECRET", "sesame")
 	received := make(chan *http.Request, 3)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if received <- r; r.Header.Get("X-GitHub-Event") == "push" {
+		received <- r
+		if r.Header.Get("X-GitHub-Event") == "push" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
 	}))

@@ -59,7 +59,7 @@ type queue[K comparable, In, Out any] struct {
 func newQueue[K comparable, In, Out any](
 	ctx context.Context, cfg *Config[K, In, Out], key K, mu *sync.Mutex,
 ) *queue[K, In, Out] {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // the last caller to leave cancels it
 	q := &queue[K, In, Out]{
 		cfg: cfg, key: key, ctx: ctx, cancel: cancel, mu: mu, wake: make(chan struct{}, 1), previous: 1,
 	}

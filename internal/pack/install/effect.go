@@ -61,11 +61,11 @@ func describeMove(before, after *pack.Pack, from, to string) string {
 		otherFlow = after.Flows[from].Steps
 	}
 	steps := describeSteps(before.Flows[from], after.Flows[to], otherFlow)
-	switch {
-	case to == nowhere:
+	switch to {
+	case nowhere:
 		return fmt.Sprintf("lose their flow, wait a minute for it, and then become dead letters (%s) "+
 			"for `sluice dlq replay`", pipeline.ReasonNoFlow)
-	case to == from:
+	case from:
 		return steps
 	default:
 		return "go on in the flow " + to + ", and " + cmp.Or(steps, "keep their finished steps")

@@ -74,7 +74,7 @@ func TestAnEditSaysWhatBecomesOfWaitingWork(t *testing.T) {
 			[]string{"crm.a has 3 waiting: they " + lose, "crm.b has 1 waiting: they " + lose},
 		},
 		"a typo": {
-			routed(toA, "a"), routed(`{match: "dael.*", flow: a}`, "a"),
+			routed(toA, "a"), routed(`{match: "typo.*", flow: a}`, "a"),
 			[]string{"crm.a has 3 waiting: they " + lose},
 		},
 		"a narrower pattern": {

@@ -128,7 +128,7 @@ func listingOf(dir string) string {
 func (f *Folder) apply(ctx context.Context, store Store) error {
 	if f.read.err != nil {
 		f.refuse(f.read.err)
-		return nil
+		return nil //nolint:nilerr // the folder is at fault, and not the loop
 	}
 	installed, err := Read(ctx, store)
 	if err != nil {

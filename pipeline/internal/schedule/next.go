@@ -10,8 +10,8 @@ import (
 // recheckEvery is how often a flow looks at parked lanes that it could let go.
 const recheckEvery = 250 * time.Millisecond
 
-// Next returns a run to start, or nil.
-func (s *Scheduler) Next(now time.Time) *Run {
+// next returns a run to start, or nil.
+func (s *laneSet) next(now time.Time) *Run {
 	for s.laneAlarms.ringing(now) {
 		s.review(s.laneAlarms[0], now)
 	}
@@ -19,7 +19,7 @@ func (s *Scheduler) Next(now time.Time) *Run {
 		s.unpark(s.flowAlarms[0], now)
 	}
 	for {
-		for l := s.suspects.grant(s.lanes); l != nil; l = s.suspects.grant(s.lanes) {
+		for l := s.suspects.grant(s.byKey); l != nil; l = s.suspects.grant(s.byKey) {
 			s.review(l, now)
 		}
 		step := Invoke
@@ -31,7 +31,7 @@ func (s *Scheduler) Next(now time.Time) *Run {
 		if !found {
 			return nil
 		}
-		l := s.lanes[key]
+		l := s.byKey[key]
 		if l == nil {
 			continue
 		}
@@ -43,18 +43,14 @@ func (s *Scheduler) Next(now time.Time) *Run {
 		s.review(l, now)
 		s.unpark(l.flow, now)
 		if r != nil {
-			s.active[r] = struct{}{}
 			return r
 		}
 	}
 }
 
-// NextAlarm returns when Next must be called even if nothing else happens, or the zero time.
-func (s *Scheduler) NextAlarm() time.Time { return soonest(s.laneAlarms.next(), s.flowAlarms.next()) }
-
 // start returns l's next run for a step. It returns nil if l has lost the use of
 // its turn while it stood in line.
-func (s *Scheduler) start(l *lane, step Step, now time.Time) *Run {
+func (s *laneSet) start(l *lane, step Step, now time.Time) *Run {
 	if l.stopped(now) {
 		return nil
 	}
@@ -82,7 +78,7 @@ func (s *Scheduler) start(l *lane, step Step, now time.Time) *Run {
 
 // review brings l up to date after any change. It puts l in the lines that it has
 // use for, and sets its alarm for when that may change by itself.
-func (s *Scheduler) review(l *lane, now time.Time) {
+func (s *laneSet) review(l *lane, now time.Time) {
 	l.wakeDue(s.cfg.Random, now)
 	alarm := l.sleepers.next()
 	if l.sleeping[pipeline.WaitBackoff] > 0 {
@@ -108,7 +104,7 @@ func (s *Scheduler) review(l *lane, now time.Time) {
 
 // join puts a lane that is not stopped in line. It returns when its own breaker
 // will allow a try that it does not allow now, or the zero time.
-func (s *Scheduler) join(l *lane, now time.Time) time.Time {
+func (s *laneSet) join(l *lane, now time.Time) time.Time {
 	if l.suspects.Len() > 0 && l.suspect == nil {
 		s.suspects.line.Join(l.key)
 	}
@@ -130,8 +126,8 @@ func (s *Scheduler) join(l *lane, now time.Time) time.Time {
 
 // unpark lets one of f's parked lanes go for each kind of try that its breaker
 // allows now. That lane's start calls it again.
-func (s *Scheduler) unpark(f *flow, now time.Time) {
-	if f.alarm.index == 0 {
+func (s *laneSet) unpark(f *flow, now time.Time) {
+	if f.index == 0 {
 		return // it has none
 	}
 	for _, kind := range allKinds {
@@ -151,7 +147,7 @@ func (s *Scheduler) unpark(f *flow, now time.Time) {
 
 // recall takes back what l's queues that match have been given and are not using:
 // a suspect's leave, or a prepared run.
-func (s *Scheduler) recall(l *lane, match func(*queue) bool) {
+func (s *laneSet) recall(l *lane, match func(*queue) bool) {
 	if l.suspect != nil && l.suspect.queue.status == ready && match(l.suspect.queue) {
 		s.takeBack(l.suspect.queue)
 	}
@@ -167,7 +163,7 @@ func (s *Scheduler) recall(l *lane, match func(*queue) bool) {
 
 // recallUnfit takes back l's next prepared runs, for as long as they have grown
 // stale, or began before a breaker tripped and so have not had its leave.
-func (s *Scheduler) recallUnfit(l *lane, now time.Time) {
+func (s *laneSet) recallUnfit(l *lane, now time.Time) {
 	for l.prepared.Len() > 0 {
 		r := l.prepared.Front()
 		if r.Prepared(now) && (r.paced || !l.failing()) {
@@ -177,7 +173,7 @@ func (s *Scheduler) recallUnfit(l *lane, now time.Time) {
 	}
 }
 
-func (s *Scheduler) takeBack(q *queue) {
+func (s *laneSet) takeBack(q *queue) {
 	if q.run != nil {
 		s.shares.end(q.run)
 	}
@@ -187,11 +183,11 @@ func (s *Scheduler) takeBack(q *queue) {
 
 // A gate says which lanes the shares admit to a step.
 type gate struct {
-	s    *Scheduler
+	s    *laneSet
 	step Step
 }
 
-func (s *Scheduler) gate(step Step) gate { return gate{s, step} }
+func (s *laneSet) gate(step Step) gate { return gate{s, step} }
 
 // open is quick, and spares a look at each lane of a flow of which none can go.
 func (g gate) open(key share.Key) bool {
@@ -207,7 +203,7 @@ func (g gate) open(key share.Key) bool {
 }
 
 func (g gate) admitted(key share.Key) bool {
-	l, shares := g.s.lanes[key], &g.s.shares
+	l, shares := g.s.byKey[key], &g.s.shares
 	switch {
 	case l == nil:
 		return true

@@ -16,14 +16,14 @@ func paused(key share.Key, pauses []pipeline.Pause) bool {
 // SetPauses replaces the pauses in force. Where one is lifted, the limits on how
 // long work may wait or fail start anew.
 func (s *Scheduler) SetPauses(pauses []pipeline.Pause, now time.Time) {
-	s.pauses = pauses
-	for _, l := range s.sortedLanes() {
+	s.lanes.pauses = pauses
+	for _, l := range s.lanes.sorted() {
 		wasPaused := l.paused
 		l.paused = paused(l.key, pauses)
 		if wasPaused && !l.paused {
 			l.resumed, l.hold.since = now, time.Time{}
 		}
-		s.review(l, now)
+		s.lanes.review(l, now)
 	}
 }
 
@@ -33,19 +33,19 @@ func (s *Scheduler) PacksChanged(now time.Time) {
 	for p := range s.partitions {
 		clear(p.cleared)
 	}
-	for key, f := range s.flows {
+	for key, f := range s.lanes.flows {
 		f.setSpec(s.cfg.Flows.Flow(key.Namespace, key.Flow))
 	}
-	for _, l := range s.sortedLanes() {
+	for _, l := range s.lanes.sorted() {
 		l.wakeAll(pipeline.WaitFlow)
 		l.wakeAll(pipeline.WaitPack)
-		s.review(l, now)
+		s.lanes.review(l, now)
 	}
 }
 
 // Lanes returns the status of each flow and account that has unfinished work.
 func (s *Scheduler) Lanes(now time.Time) (lanes []pipeline.LaneStatus) {
-	for _, l := range s.lanes {
+	for _, l := range s.lanes.byKey {
 		if l.backlog.items > 0 {
 			lanes = append(lanes, l.status(now))
 		}
@@ -88,7 +88,7 @@ func (s *Scheduler) Invoking() (items []pipeline.ItemID) {
 // partition for the caller to complete. A run in flight goes on to its end, and
 // leaves nothing behind.
 func (s *Scheduler) Discard(match func(*pipeline.WorkItem) bool, now time.Time) map[*Partition][]*pipeline.WorkItem {
-	s.withdraw(func(q *queue) bool { return match(q.items[0]) }, now)
+	s.lanes.withdraw(func(q *queue) bool { return match(q.items[0]) }, now)
 	discarded := map[*Partition][]*pipeline.WorkItem{}
 	for p := range s.partitions {
 		for q := range p.queues {
@@ -119,7 +119,7 @@ func (s *Scheduler) discard(q *queue) []*pipeline.WorkItem {
 		inFlight = len(q.run.Items)
 	}
 	for _, item := range items[inFlight:] {
-		s.account(item, -1)
+		s.lanes.account(item, -1)
 	}
 	switch {
 	case q.run == nil:

@@ -8,18 +8,12 @@
 package schedule
 
 import (
-	"cmp"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/internal/share"
 	"github.com/sluice/sluice/pipeline"
 )
-
-// sweepEvery is how long an idle lane may keep what it has learnt.
-const sweepEvery = time.Minute
 
 // Config is what a [Scheduler] works with. Routes and Flows must answer from memory.
 type Config struct {
@@ -32,30 +26,19 @@ type Config struct {
 // A Scheduler orders the WorkItems of any number of partitions. Its user must
 // keep calls apart, and call [Scheduler.Next] after each until it returns nil.
 type Scheduler struct {
-	cfg    Config
-	shares shares
-
-	lanes map[share.Key]*lane
-	flows map[share.Key]*flow
-	// The lanes that wait for their turn to read a record, and to invoke a flow.
-	readLine, invokeLine share.Turns
-	suspects             suspects
-	laneAlarms           alarms[*lane]
-	flowAlarms           alarms[*flow]
-
-	partitions   map[*Partition]struct{}
+	cfg        Config
+	lanes      *laneSet
+	partitions map[*Partition]struct{}
+	// active holds the runs that are in the caller's hands.
 	active       map[*Run]struct{}
 	deletions    deletions
-	pauses       []pipeline.Pause
 	packsChanged time.Time
-	nextSweep    time.Time
 }
 
 // New returns a Scheduler with no partitions.
 func New(cfg Config, now time.Time) *Scheduler {
 	return &Scheduler{
-		cfg: cfg, shares: newShares(cfg.Limits), suspects: newSuspects(),
-		lanes: map[share.Key]*lane{}, flows: map[share.Key]*flow{},
+		cfg: cfg, lanes: newLaneSet(cfg),
 		partitions: map[*Partition]struct{}{}, active: map[*Run]struct{}{}, packsChanged: now,
 	}
 }
@@ -75,20 +58,20 @@ func (s *Scheduler) Close(p *Partition, now time.Time) {
 	delete(s.partitions, p)
 	for q := range p.queues {
 		for _, item := range q.items {
-			s.account(item, -1)
+			s.lanes.account(item, -1)
 		}
 	}
 	p.ordered, p.unordered, p.closed = nil, nil, true
-	s.withdraw(func(q *queue) bool { return q.partition == p }, now)
-	s.sweep(now)
+	s.lanes.withdraw(func(q *queue) bool { return q.partition == p }, now)
+	s.lanes.sweep(now)
 }
 
 // Add queues newly claimed WorkItems behind their objects' earlier ones.
 func (s *Scheduler) Add(p *Partition, items []*pipeline.WorkItem, now time.Time) {
 	var touched []*lane
 	for _, item := range items {
-		l := s.account(item, +1)
-		s.shares.cacheEnvelope(l, item)
+		l := s.lanes.account(item, +1)
+		s.lanes.shares.cacheEnvelope(l, item)
 		if item.Class.Value().Deletion {
 			s.deletions.add(item.Object, item.Sequence)
 			for _, q := range p.ordered[item.Object] {
@@ -106,90 +89,33 @@ func (s *Scheduler) Add(p *Partition, items []*pipeline.WorkItem, now time.Time)
 		}
 	}
 	for _, l := range slices.Compact(touched) {
-		s.review(l, now)
+		s.lanes.review(l, now)
 	}
-	if now.After(s.nextSweep) {
-		s.sweep(now)
+	if now.After(s.lanes.nextSweep) {
+		s.lanes.sweep(now)
 	}
 }
 
-// lane returns the lane of item's flow and account, which it makes if need be.
-func (s *Scheduler) lane(item *pipeline.WorkItem) *lane {
-	class := item.Class.Value()
-	key := share.Key{Namespace: class.Namespace, Flow: item.Binding().Flow, Account: class.Account}
-	if l := s.lanes[key]; l != nil {
-		return l
+// Next returns a run to start, or nil.
+func (s *Scheduler) Next(now time.Time) *Run {
+	r := s.lanes.next(now)
+	if r != nil {
+		s.active[r] = struct{}{}
 	}
-	flowKey := share.Key{Namespace: key.Namespace, Flow: key.Flow}
-	f := s.flows[flowKey]
-	if f == nil {
-		f = newFlow(flowKey, s.cfg.Flows.Flow(key.Namespace, key.Flow))
-		s.flows[flowKey] = f
-	}
-	l := newLane(key, f)
-	l.paused = paused(key, s.pauses)
-	f.lanes++
-	s.lanes[key] = l
-	return l
+	return r
 }
 
-// account counts item in its lane, or with a sign of -1 takes it out again. Its
-// State must not change in between.
-func (s *Scheduler) account(item *pipeline.WorkItem, sign int) *lane {
-	l := s.lane(item)
-	l.backlog.count(item, sign)
-	if item.State != nil {
-		s.shares.results.Add(l.key, int64(sign*len(item.State.Progress)))
-	}
-	if sign < 0 {
-		s.shares.takeEnvelope(l, item)
-	}
-	return l
+// NextAlarm returns when Next must be called even if nothing else happens, or the zero time.
+func (s *Scheduler) NextAlarm() time.Time {
+	return soonest(s.lanes.laneAlarms.next(), s.lanes.flowAlarms.next())
 }
 
 // assign puts a queue in its lane, if its head is new there or has just been tried.
 func (s *Scheduler) assign(q *queue, now time.Time) {
-	q.lane = s.lane(q.items[0])
+	q.lane = s.lanes.of(q.items[0])
 	if q.overtakes(s.cfg.Routes) {
 		q.status = behind
 		return
 	}
 	q.lane.add(q, now)
-}
-
-// withdraw takes the queues that match out of their lanes, unless they are running.
-func (s *Scheduler) withdraw(match func(*queue) bool, now time.Time) {
-	for _, l := range s.sortedLanes() {
-		s.recall(l, match)
-		l.remove(match)
-		s.review(l, now)
-	}
-}
-
-// sortedLanes gives the lanes a fixed order, so that a schedule can be repeated.
-func (s *Scheduler) sortedLanes() []*lane {
-	return slices.SortedFunc(maps.Values(s.lanes), func(a, b *lane) int {
-		return cmp.Or(
-			cmp.Compare(a.key.Namespace, b.key.Namespace),
-			cmp.Compare(a.key.Flow, b.key.Flow),
-			cmp.Compare(a.key.Account, b.key.Account))
-	})
-}
-
-// sweep drops the lanes that have nothing to do.
-func (s *Scheduler) sweep(now time.Time) {
-	s.nextSweep = now.Add(sweepEvery)
-	for key, l := range s.lanes {
-		if l.backlog.items > 0 || l.active > 0 {
-			continue
-		}
-		delete(s.lanes, key)
-		s.laneAlarms.set(l, time.Time{})
-		l.parked = notParked
-		l.flow.lanes--
-		if l.flow.lanes == 0 {
-			delete(s.flows, l.flow.key)
-			s.flowAlarms.set(l.flow, time.Time{})
-		}
-	}
 }

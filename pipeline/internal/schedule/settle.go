@@ -16,10 +16,10 @@ func (s *Scheduler) RecordRead(r *Run, now time.Time) {
 	}
 	delete(s.active, r)
 	r.Step = waiting
-	s.shares.countRecord(r, int64(len(r.Record)))
+	s.lanes.shares.countRecord(r, int64(len(r.Record)))
 	r.lane.flow.recordGuess = max(r.lane.flow.recordGuess/2, int64(len(r.Record)))
 	r.lane.prepared.PushBack(r)
-	s.review(r.lane, now)
+	s.lanes.review(r.lane, now)
 }
 
 // Decide says what happens after r has ended with err. The caller must record
@@ -47,15 +47,15 @@ func (s *Scheduler) Settle(r *Run, v *attempt.Verdict, now time.Time) {
 	delete(s.active, r)
 	learn(l, &r.Try, v, now)
 	if keepsRecord(r, v) {
-		s.restate(r.Items[0], v.State)
-		s.shares.endInvoke(r)
+		s.lanes.restate(r.Items[0], v.State)
+		s.lanes.shares.endInvoke(r)
 		r.Step, r.State = waiting, v.State
 		l.prepared.PushFront(r)
-		s.review(l, now)
+		s.lanes.review(l, now)
 		return
 	}
-	s.shares.end(r)
-	s.suspects.revoke(q)
+	s.lanes.shares.end(r)
+	s.lanes.suspects.revoke(q)
 	switch {
 	case r.Partition.closed:
 	case r.discarded:
@@ -69,15 +69,15 @@ func (s *Scheduler) Settle(r *Run, v *attempt.Verdict, now time.Time) {
 	case v.Action == attempt.Leave:
 		// Its partition is about to close.
 	case !v.HoldUntil.IsZero():
-		s.restate(q.items[0], v.State)
+		s.lanes.restate(q.items[0], v.State)
 		l.putBack(q)
 	default:
-		s.restate(q.items[0], v.State)
+		s.lanes.restate(q.items[0], v.State)
 		s.Add(r.Partition, r.Forks, now)
 		s.advance(q, q.items[0].Object, now)
 	}
-	s.review(l, now)
-	s.unpark(l.flow, now)
+	s.lanes.review(l, now)
+	s.lanes.unpark(l.flow, now)
 }
 
 // learn tells a lane and its flow how their destination is doing.
@@ -122,18 +122,11 @@ func keepsRecord(r *Run, v *attempt.Verdict) bool {
 	return wanted && !v.HoldUntil.IsZero() && r.Record != nil && v.State.Strikes < attempt.SuspectAt
 }
 
-// restate gives a queue's head its new state, which may bind it to another flow.
-func (s *Scheduler) restate(head *pipeline.WorkItem, state pipeline.State) {
-	s.account(head, -1)
-	head.State = &state
-	s.account(head, +1)
-}
-
 // finish takes the first n WorkItems from q, and lets the next go on.
 func (s *Scheduler) finish(q *queue, n int, now time.Time) {
 	object := q.items[0].Object
 	for _, item := range q.items[:n] {
-		s.account(item, -1)
+		s.lanes.account(item, -1)
 	}
 	q.dequeue(n)
 	s.advance(q, object, now)
@@ -143,12 +136,12 @@ func (s *Scheduler) finish(q *queue, n int, now time.Time) {
 func (s *Scheduler) advance(q *queue, object pipeline.Digest, now time.Time) {
 	if len(q.items) > 0 {
 		s.assign(q, now)
-		s.review(q.lane, now)
+		s.lanes.review(q.lane, now)
 	}
 	for _, other := range q.partition.ordered[object] {
 		if other != q && other.status == behind {
 			s.assign(other, now)
-			s.review(other.lane, now)
+			s.lanes.review(other.lane, now)
 		}
 	}
 }

@@ -341,12 +341,12 @@ func (s *simulation) checkShares() {
 			s.failf("%d runs of %v, whose concurrency is %d", n, key, most)
 		}
 	}
-	for key, l := range s.scheduler.lanes {
+	for key, l := range s.scheduler.lanes.byKey {
 		now := time.Now()
 		// A lane that was past its share of step results learns of others' at its alarm.
 		paced := l.parked != notParked || l.breaker.nextOverdraft.After(now)
-		wants := !l.stopped(now) && (l.prepared.Len() > 0 || s.scheduler.shares.offer(l, now).now && !paced)
-		idle := byNamespace[key.Namespace] == 0 && s.scheduler.shares.runBytes.Held(share.Key{Namespace: key.Namespace}) == 0
+		wants := !l.stopped(now) && (l.prepared.Len() > 0 || s.scheduler.lanes.shares.offer(l, now).now && !paced)
+		idle := byNamespace[key.Namespace] == 0 && s.scheduler.lanes.shares.runBytes.Held(share.Key{Namespace: key.Namespace}) == 0
 		if wants && idle && total < s.limits.Runs {
 			s.failf("%v waits, though its namespace runs nothing and %d of %d slots are taken", key, total, s.limits.Runs)
 		}
@@ -357,14 +357,14 @@ func (s *simulation) checkEmpty() {
 	sch := s.scheduler
 	sch.Close(s.partition, time.Now())
 	for name, ledger := range map[string]*share.Ledger{
-		"runs": sch.shares.runs, "reads": sch.shares.reads, "bytes": sch.shares.runBytes,
-		"cache": sch.shares.cache, "results": sch.shares.results, "suspects": sch.suspects.slots,
+		"runs": sch.lanes.shares.runs, "reads": sch.lanes.shares.reads, "bytes": sch.lanes.shares.runBytes,
+		"cache": sch.lanes.shares.cache, "results": sch.lanes.shares.results, "suspects": sch.lanes.suspects.slots,
 	} {
 		if ledger.Total() != 0 {
 			s.failf("%d of %s are still held", ledger.Total(), name)
 		}
 	}
-	if len(sch.lanes)+len(sch.flows)+len(sch.active) > 0 || sch.suspects.oneAlone || !sch.NextAlarm().IsZero() {
-		s.failf("left over: %d lanes, %d flows, %d runs, an alarm at %v", len(sch.lanes), len(sch.flows), len(sch.active), sch.NextAlarm())
+	if len(sch.lanes.byKey)+len(sch.lanes.flows)+len(sch.active) > 0 || sch.lanes.suspects.oneAlone || !sch.NextAlarm().IsZero() {
+		s.failf("left over: %d lanes, %d flows, %d runs, an alarm at %v", len(sch.lanes.byKey), len(sch.lanes.flows), len(sch.active), sch.NextAlarm())
 	}
 }

@@ -22,7 +22,8 @@ func TestRosterSettlesOnEvenShares(t *testing.T) {
 			}
 		}
 		for round, moved := 0, true; moved; round++ {
-			if moved = false; round > 3 {
+			moved = false
+			if round > 3 {
 				t.Fatalf("still moving: %v", r.Owners)
 			}
 			for name := range r.Members {

@@ -62,10 +62,11 @@ func (p *Partition) AwaitClaims(ctx context.Context) error {
 		cursor, restored := p.handedOver, p.restoredHandedOver
 		p.mu.Unlock()
 		next, err := p.parts.events().Next(ctx, p.subject(layout.EventPrefix), cursor+1)
+		none := errors.Is(err, jet.ErrGone)
 		switch {
-		case err != nil && !errors.Is(err, jet.ErrGone):
+		case err != nil && !none:
 			return err
-		case restored && (err != nil || next.Sequence > events.State.LastSeq):
+		case restored && (none || next.Sequence > events.State.LastSeq):
 			return nil
 		case !concur.Sleep(p.ctx, jet.RetryPause):
 			return context.Cause(p.ctx)

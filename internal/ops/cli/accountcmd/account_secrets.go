@@ -43,7 +43,8 @@ func askSecrets(
 ) (map[string]string, error) {
 	secrets := map[string]string{}
 	for i, name := range slices.Concat(required, optional) {
-		if fmt.Fprint(prompts, name); i >= len(required) {
+		fmt.Fprint(prompts, name)
+		if i >= len(required) {
 			fmt.Fprint(prompts, " (empty to use Sluice's own)")
 		}
 		fmt.Fprint(prompts, ": ")
