@@ -57,7 +57,15 @@ func TestDecodeQueueEnvelopeRefuses(t *testing.T) {
 func TestDeadLetterReplaysItsWholeRun(t *testing.T) {
 	older, newest := sampleEnvelope(), sampleEnvelope()
 	older.ID = "older"
-	data, err := EncodeDeadLetter(&DeadLetter{Flow: "sync", Sequence: 7, Progress: []byte(`{"n":1}`), Envelope: newest, Coalesced: []QueueEnvelope{older}})
+	data, err := EncodeDeadLetter(
+		&DeadLetter{
+			Flow:      "sync",
+			Sequence:  7,
+			Progress:  []byte(`{"n":1}`),
+			Envelope:  newest,
+			Coalesced: []QueueEnvelope{older},
+		},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,13 +75,17 @@ func TestDeadLetterReplaysItsWholeRun(t *testing.T) {
 	}
 	stored, _ := EncodeQueueEnvelope(nil, new(letter.Replay()))
 	e, err := DecodeQueueEnvelope(stored)
-	if err != nil || e.Replay.Of != 7 || !e.Replay.Alone || e.Replay.Coalesced[0].ID != "older" || string(e.Replay.Progress) != `{"n":1}` {
+	if err != nil || e.Replay.Of != 7 || !e.Replay.Alone || e.Replay.Coalesced[0].ID != "older" ||
+		string(e.Replay.Progress) != `{"n":1}` {
 		t.Errorf("got %s, %v", stored, err)
 	}
 	if bytes.Count(data, newest.Payload) != 2 || bytes.Count(stored, newest.Payload) != 2 {
 		t.Errorf("a payload was rewritten:\n%s\n%s", data, stored)
 	}
-	if _, err := DecodeDeadLetter([]byte(`{"v":2,"envelope":7}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := DecodeDeadLetter(
+		[]byte(`{"v":2,"envelope":7}`),
+	); err == nil ||
+		!strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer letter: %v", err)
 	}
 }

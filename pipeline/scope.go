@@ -21,7 +21,17 @@ func (e *QueueEnvelope) Lookup(name string) formula.Value {
 type eventFields QueueEnvelope
 
 func (*eventFields) Names() []string {
-	return []string{"id", "namespace", "account", "eventId", "eventKind", "objectKind", "sourceId", "receivedAt", "deletion"}
+	return []string{
+		"id",
+		"namespace",
+		"account",
+		"eventId",
+		"eventKind",
+		"objectKind",
+		"sourceId",
+		"receivedAt",
+		"deletion",
+	}
 }
 
 func (e *eventFields) Lookup(name string) formula.Value {

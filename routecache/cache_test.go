@@ -66,7 +66,12 @@ func TestRoutesAndLimitsOutliveTheProcess(t *testing.T) {
 		t.Fatalf("got %+v, %v", routes, err)
 	}
 	second := routes[1]
-	if got := fmt.Sprint(second.Flow, second.Coalesce, second.Retry.Attempts, second.Also[0].Unordered); got != "sync1s 3 true" {
+	if got := fmt.Sprint(
+		second.Flow,
+		second.Coalesce,
+		second.Retry.Attempts,
+		second.Also[0].Unordered,
+	); got != "sync1s 3 true" {
 		t.Errorf("got %s", got)
 	}
 	if got := c.Limits(pack.CanonicalID("crm", "crm-api"), "read"); len(got) != 2 || got[0].Calls != 100 {
@@ -90,7 +95,12 @@ func TestApplySweepsWhatNoPackDeclares(t *testing.T) {
 		}
 	}
 	var rows int
-	err := c.db.QueryRowContext(t.Context(), `SELECT (SELECT count(*) FROM routes) + (SELECT count(*) FROM credentials) + (SELECT count(*) FROM rate_limits)`).Scan(&rows)
+	err := c.db.QueryRowContext(
+		t.Context(),
+		`SELECT (SELECT count(*) FROM routes) + (SELECT count(*) FROM credentials) + (SELECT count(*) FROM rate_limits)`,
+	).Scan(
+		&rows,
+	)
 	if err != nil || rows != 1 {
 		t.Errorf("%d rows, %v", rows, err)
 	}

@@ -57,7 +57,10 @@ func (m *Monitor) Troubles() []Trouble {
 			troubles = append(troubles, Trouble{l.job, "it has not returned", l.stepBegan})
 		}
 	}
-	slices.SortFunc(troubles, func(a, b Trouble) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Job, b.Job)) })
+	slices.SortFunc(
+		troubles,
+		func(a, b Trouble) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Job, b.Job)) },
+	)
 	return troubles
 }
 

@@ -24,7 +24,14 @@ func TestAFailingLoopIsLoggedAgainAndShownUntilItWorks(t *testing.T) {
 		}
 		fail("first", 90)
 		fail("second", 10)
-		if first, second := strings.Count(log.String(), "first"), strings.Count(log.String(), "second"); first != 2 || second != 1 {
+		if first, second := strings.Count(
+			log.String(),
+			"first",
+		), strings.Count(
+			log.String(),
+			"second",
+		); first != 2 ||
+			second != 1 {
 			t.Errorf("logged:\n%s", &log)
 		}
 		if got := m.Troubles(); len(got) != 1 || got[0] != (Trouble{"read the inbox", "second", began}) {

@@ -18,7 +18,11 @@ import (
 	"github.com/sluice/sluice/testenv"
 )
 
-var retained = flag.Int("events", 1_000_000, "how many 1 KB events BenchmarkLargeStore retains; a tenth of them are dead")
+var retained = flag.Int(
+	"events",
+	1_000_000,
+	"how many 1 KB events BenchmarkLargeStore retains; a tenth of them are dead",
+)
 
 // BenchmarkLargeStore fills a store once, through webhooks, and then times what
 // an operator does with it. Each query's first-ms is before any cache is warm.
@@ -27,12 +31,14 @@ func BenchmarkLargeStore(b *testing.B) {
 	r := newRig(b, func(o *testenv.Options) {
 		o.Pack, _, _ = strings.Cut(o.Pack, "flows:")
 		o.Pack += "flows: {sync: {external: true}}\n"
-		o.Flows = map[string]sluice.Flow{"crm.sync": sluice.Func(func(_ context.Context, in sluice.Input[struct{ Bad bool }, json.RawMessage]) error {
-			if in.Payload.Bad && !mended.Load() {
-				return sluice.GiveUp(errors.New("the record is invalid"))
-			}
-			return nil
-		})}
+		o.Flows = map[string]sluice.Flow{
+			"crm.sync": sluice.Func(func(_ context.Context, in sluice.Input[struct{ Bad bool }, json.RawMessage]) error {
+				if in.Payload.Bad && !mended.Load() {
+					return sluice.GiveUp(errors.New("the record is invalid"))
+				}
+				return nil
+			}),
+		}
 	})
 	events, letters, padding := *retained, (*retained+9)/10, strings.Repeat("x", 950)
 	for first := 0; first < events; first += 500 {
@@ -65,7 +71,12 @@ func BenchmarkLargeStore(b *testing.B) {
 	query("letters", func(ctx context.Context) { ok(api.OpLetters.Call(ctx, r.client, api.LettersRequest{})) })
 	query("events", func(ctx context.Context) { ok(api.OpEvents.Call(ctx, r.client, api.EventsRequest{})) })
 	query("object", func(ctx context.Context) {
-		equal(b, "the object's letters", len(ok(api.OpObject.Call(ctx, r.client, api.ObjectRequest{Object: contact("40")})).Letters), 1)
+		equal(
+			b,
+			"the object's letters",
+			len(ok(api.OpObject.Call(ctx, r.client, api.ObjectRequest{Object: contact("40")})).Letters),
+			1,
+		)
 	})
 
 	// The letters can be replayed only once, however often the function is called.

@@ -214,7 +214,12 @@ func TestABackupUnderLoadLosesNoAcceptedEvent(t *testing.T) {
 	r.connect()
 	equal(t, "replicas", r.stream("SLUICE_EVENTS").CachedInfo().Config.Replicas, 3)
 	equal(t, "the pause was restored", ok(api.OpResume.Call(t.Context(), r.client, pause)).Changed, true)
-	equal(t, "replayed", r.replayLetters(api.ReplayLettersRequest{ReplayOptions: api.ReplayOptions{Force: true}}).Replayed, 1)
+	equal(
+		t,
+		"replayed",
+		r.replayLetters(api.ReplayLettersRequest{ReplayOptions: api.ReplayOptions{Force: true}}).Replayed,
+		1,
+	)
 	testenv.Eventually(t, "every event that was accepted before the backup is delivered", func() bool {
 		bodies := map[string]bool{}
 		for _, d := range r.destination.Await(t, 0) {

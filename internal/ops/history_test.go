@@ -87,7 +87,12 @@ func TestEventsAreSearchedNewestFirst(t *testing.T) {
 	}
 	equal(t, "by id", len(search(api.EventsRequest{Scope: api.Scope{SourceID: "29"}})), 1)
 	equal(t, "since now", len(search(api.EventsRequest{Period: api.Period{Since: api.At(time.Now())}})), 0)
-	equal(t, "until long ago", len(search(api.EventsRequest{Period: api.Period{Until: api.At(time.Now().Add(-time.Hour))}})), 0)
+	equal(
+		t,
+		"until long ago",
+		len(search(api.EventsRequest{Period: api.Period{Until: api.At(time.Now().Add(-time.Hour))}})),
+		0,
+	)
 }
 
 func TestUnroutedEventsAreReplayedOnceTheyHaveARouteAndOnlyOnce(t *testing.T) {
@@ -130,14 +135,19 @@ func TestRetainedEventsRunAgainUnderTheirKeys(t *testing.T) {
 func TestErasingAnAccountRemovesItsCredentialsAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	store := accounts.New(ok(r.js.KeyValue(t.Context(), "SLUICE_ACCOUNTS")), accounts.Key{Secrets: secret.Source{}, DataDir: r.Config.Data})
+	store := accounts.New(
+		ok(r.js.KeyValue(t.Context(), "SLUICE_ACCOUNTS")),
+		accounts.Key{Secrets: secret.Source{}, DataDir: r.Config.Data},
+	)
 	for _, who := range [][2]string{{"crm", "7"}, {"crm", "8"}, {"crm2", "7"}} {
 		holder := callout.Holder{Credential: pack.CanonicalID(who[0], "api"), Account: who[1]}
 		if err := store.Add(t.Context(), holder, callout.Account{Secrets: map[string]string{"TOKEN": "t"}}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	job := r.finish(api.OpErase.Call(t.Context(), r.client, api.EraseRequest{Object: pipeline.Object{Namespace: "crm", Account: "7"}}))
+	job := r.finish(
+		api.OpErase.Call(t.Context(), r.client, api.EraseRequest{Object: pipeline.Object{Namespace: "crm", Account: "7"}}),
+	)
 	equal(t, "erased", *job.Erased, api.Erasure{Credentials: 1})
 	equal(t, "accounts left", len(ok(store.List(t.Context(), ""))), 2)
 }
@@ -170,7 +180,9 @@ func TestErasureLeavesNothingInAnyStreamAndSparesTheNeighbours(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := testenv.NATS(t)
-			ok(streams.Create(t.Context(), server.Connect(t), streams.Layout{Partitions: 1}, quiet)) // so that objects share notebooks
+			ok(
+				streams.Create(t.Context(), server.Connect(t), streams.Layout{Partitions: 1}, quiet),
+			) // so that objects share notebooks
 			r := newRig(t, func(o *testenv.Options) { o.NATS = server.URL() })
 			marked := func(text string) string {
 				return `{"type":"contact.changed","account":"7","id":"MARK","text":"` + text + `"}`
@@ -187,7 +199,10 @@ func TestErasureLeavesNothingInAnyStreamAndSparesTheNeighbours(t *testing.T) {
 
 			dry := *r.finish(api.OpErase.Call(t.Context(), r.client, api.EraseRequest{Object: target, DryRun: true})).Erased
 			equal(t, "dry run", dry, api.Erasure{Events: 4, Letters: 2, Notes: 4})
-			if before := r.streamsWith("MARK"); !strings.Contains(before, "OBJ_SLUICE_BLOBS SLUICE_DLQ SLUICE_EVENTS") || !strings.Contains(before, "NOTES") {
+			if before := r.streamsWith(
+				"MARK",
+			); !strings.Contains(before, "OBJ_SLUICE_BLOBS SLUICE_DLQ SLUICE_EVENTS") ||
+				!strings.Contains(before, "NOTES") {
 				t.Fatalf("before the erasure it is in %s", before)
 			}
 			erased := *r.finish(api.OpErase.Call(t.Context(), r.client, api.EraseRequest{Object: target})).Erased

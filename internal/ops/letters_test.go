@@ -52,7 +52,15 @@ func TestLettersCanBeBrowsedAndReplayedWithTheNATSCLI(t *testing.T) {
 func TestLettersAreGroupedFilteredAndPaged(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.kill(6, changed(1), changed(204), changed("ab-99"), `{"type":"contact.changed","id":"4","account":"7"}`, changed(5), `{"type":"contact.changed"}`)
+	r.kill(
+		6,
+		changed(1),
+		changed(204),
+		changed("ab-99"),
+		`{"type":"contact.changed","id":"4","account":"7"}`,
+		changed(5),
+		`{"type":"contact.changed"}`,
+	)
 	all := r.letters(api.LetterFilter{})
 	if len(all.Causes) != 2 || all.Causes[0].Count != 5 || all.Causes[1].Reason != pipeline.ReasonUnreadable {
 		t.Fatalf("the causes are %+v", all.Causes)
@@ -99,7 +107,12 @@ func TestLettersThatOthersDeleteOrWriteAreNoticed(t *testing.T) {
 	equal(t, "letters", r.letters(api.LetterFilter{}).Total, 3)
 	job := r.replayLetters(api.ReplayLettersRequest{})
 	equal(t, "replayed and skipped", [2]int{job.Replayed, job.Skipped}, [2]int{2, 1})
-	equal(t, "discarded", r.finish(api.OpDiscard.Call(t.Context(), r.client, api.DiscardRequest{LetterChoice: allOfCRM})).Discarded, 1)
+	equal(
+		t,
+		"discarded",
+		r.finish(api.OpDiscard.Call(t.Context(), r.client, api.DiscardRequest{LetterChoice: allOfCRM})).Discarded,
+		1,
+	)
 	equal(t, "letters left", r.stream("SLUICE_DLQ").CachedInfo().State.Msgs, 0)
 }
 
@@ -118,16 +131,24 @@ func TestASupersededLetterStaysUnlessForced(t *testing.T) {
 	}
 	r.awaitOutcomes(contact("2"), "replayed done")
 	history := r.awaitOutcomes(contact("1"), "dead done")
-	if len(history.Letters) != 1 || len(history.SyncStates) != 1 || !strings.Contains(history.SyncStates[0].LastError, "422") {
+	if len(history.Letters) != 1 || len(history.SyncStates) != 1 ||
+		!strings.Contains(history.SyncStates[0].LastError, "422") {
 		t.Errorf("the history is %+v", history)
 	}
-	equal(t, "forced", r.replayLetters(api.ReplayLettersRequest{ReplayOptions: api.ReplayOptions{Force: true}}).Replayed, 1)
+	equal(
+		t,
+		"forced",
+		r.replayLetters(api.ReplayLettersRequest{ReplayOptions: api.ReplayOptions{Force: true}}).Replayed,
+		1,
+	)
 	r.awaitOutcomes(contact("1"), "replayed done done")
 }
 
 func TestALetterWhoseFlowReadsItsRecordIsNeverSuperseded(t *testing.T) {
 	t.Parallel()
-	vendor := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"results":[{"id":"1"}]}`) }))
+	vendor := httptest.NewServer(
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"results":[{"id":"1"}]}`) }),
+	)
 	t.Cleanup(vendor.Close)
 	r := newRig(t, func(o *testenv.Options) {
 		o.Pack = strings.Replace(o.Pack, "{!payload}", "{!record}", 1) + fmt.Sprintf(`
@@ -227,7 +248,13 @@ func TestASlowReplayGoesOnWithoutItsCallerUntilItIsCancelled(t *testing.T) {
 	r.sendMany(letters)
 	r.kill(letters)
 	caller := r.Connect(t)
-	job := ok(api.OpReplayLetters.Call(t.Context(), control.NewClient(caller), api.ReplayLettersRequest{LetterChoice: allOfCRM, ReplayOptions: api.ReplayOptions{Rate: 4}}))
+	job := ok(
+		api.OpReplayLetters.Call(
+			t.Context(),
+			control.NewClient(caller),
+			api.ReplayLettersRequest{LetterChoice: allOfCRM, ReplayOptions: api.ReplayOptions{Rate: 4}},
+		),
+	)
 	caller.Close()
 	if job.Done || job.Total != letters {
 		t.Fatalf("the job is %+v", job)
@@ -270,13 +297,22 @@ func TestAProducersMessageIsMappedAgainOnceItHasAPack(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	ok(r.js.Publish(t.Context(), "sluice.in.shop", []byte(changed(1))))
-	ok(r.js.Publish(t.Context(), "sluice.in.shop.contact.changed", []byte(`{"objectKind":"contact","sourceId":"2","payload":{"n":19.10}}`)))
+	ok(
+		r.js.Publish(
+			t.Context(),
+			"sluice.in.shop.contact.changed",
+			[]byte(`{"objectKind":"contact","sourceId":"2","payload":{"n":19.10}}`),
+		),
+	)
 	r.awaitLetters(2)
 	r.WritePack(t, strings.Replace(r.pack("", ""), "namespace: crm", "namespace: shop", 1))
 	r.await("the pack is in force", func(status *api.Status) bool {
-		return len(status.Namespaces[len(status.Namespaces)-1].Flows) == 1 && status.Namespaces[len(status.Namespaces)-1].Namespace == "shop"
+		return len(status.Namespaces[len(status.Namespaces)-1].Flows) == 1 &&
+			status.Namespaces[len(status.Namespaces)-1].Namespace == "shop"
 	})
-	job := r.finish(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: api.LetterChoice{All: true}}))
+	job := r.finish(
+		api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: api.LetterChoice{All: true}}),
+	)
 	equal(t, "replayed", job.Replayed, 2)
 	bodies := map[string]string{}
 	for _, d := range r.destination.Await(t, 2) {

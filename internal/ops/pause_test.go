@@ -20,7 +20,14 @@ func TestASlipDoesNotPassForAResumeOrAReplay(t *testing.T) {
 		{Namespace: "crm", Flow: "snyc", Account: "8"}: "no flow",
 		{Namespace: "crm", Account: "8"}:               "<nil>",
 	} {
-		if _, err := api.OpResume.Call(t.Context(), r.client, api.PauseRequest{Pause: pause}); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := api.OpResume.Call(
+			t.Context(),
+			r.client,
+			api.PauseRequest{Pause: pause},
+		); !strings.Contains(
+			fmt.Sprint(err),
+			want,
+		) {
 			t.Errorf("resuming %+v: %v, want %s", pause, err, want)
 		}
 	}
@@ -29,7 +36,14 @@ func TestASlipDoesNotPassForAResumeOrAReplay(t *testing.T) {
 
 	var request api.ReplayLettersRequest
 	request.Namespace = "crn"
-	if job, err := api.OpReplayLetters.Call(t.Context(), r.client, request); !strings.Contains(fmt.Sprint(job, err), "no pack") {
+	if job, err := api.OpReplayLetters.Call(
+		t.Context(),
+		r.client,
+		request,
+	); !strings.Contains(
+		fmt.Sprint(job, err),
+		"no pack",
+	) {
 		t.Errorf("replaying a namespace that has no pack and no letters: %+v, %v", job, err)
 	}
 }

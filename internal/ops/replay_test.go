@@ -128,7 +128,8 @@ func TestALetterIsSupersededByWhatItsFlowTookWhateverTheRoutesSayNow(t *testing.
 			r.sender.Send(t, version("updated", 7, 2))
 			testenv.Eventually(t, "the later event has ended", func() bool {
 				events := ok(api.OpObject.Call(t.Context(), r.client, api.ObjectRequest{Object: contact("7")})).Events
-				return len(events) == 2 && slices.Contains([]pipeline.Outcome{pipeline.Done, pipeline.Unrouted}, events[1].Runs[0].Outcome)
+				return len(events) == 2 &&
+					slices.Contains([]pipeline.Outcome{pipeline.Done, pipeline.Unrouted}, events[1].Runs[0].Outcome)
 			})
 			r.route(c.now)
 			equal(t, "counts", countsOf(r.replayLetters(api.ReplayLettersRequest{})), c.want)

@@ -66,11 +66,22 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 	r.kill(1, changed(1))
 	nc := r.Connect(t)
 	for _, c := range badRequests {
-		if a := request(t, nc, c.operation, c.request); !strings.Contains(a.Error, c.want) || !strings.HasPrefix(a.code, "4") {
+		if a := request(
+			t,
+			nc,
+			c.operation,
+			c.request,
+		); !strings.Contains(a.Error, c.want) ||
+			!strings.HasPrefix(a.code, "4") {
 			t.Errorf("%s %s: got %s %q, want %q", c.operation, c.request, a.code, a.Error, c.want)
 		}
 	}
-	if m := ok(nc.Request("sluice.peer.discard", []byte(`{"v":2,"value":{}}`), 20*time.Second)); !strings.Contains(string(m.Data), "version 2") {
+	if m := ok(
+		nc.Request("sluice.peer.discard", []byte(`{"v":2,"value":{}}`), 20*time.Second),
+	); !strings.Contains(
+		string(m.Data),
+		"version 2",
+	) {
 		t.Errorf("a newer dispatcher's question got %s", m.Data)
 	}
 	r.awaitOutcomes(contact("1"), "dead")
@@ -98,7 +109,13 @@ func FuzzRequests(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, operation uint8, body string) {
-		if a := request(t, nc, operations[int(operation)%len(operations)], body); a.Error != "" && a.code != api.CodeBadRequest && a.code != api.CodeNotFound {
+		if a := request(
+			t,
+			nc,
+			operations[int(operation)%len(operations)],
+			body,
+		); a.Error != "" && a.code != api.CodeBadRequest &&
+			a.code != api.CodeNotFound {
 			t.Errorf("the service failed: %s", a.Error)
 		}
 	})

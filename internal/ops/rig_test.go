@@ -125,7 +125,11 @@ func (r *rig) letters(filter api.LetterFilter) *api.Letters {
 
 func (r *rig) awaitLetters(n int) {
 	r.t.Helper()
-	testenv.Eventually(r.t, fmt.Sprint("there are ", n, " dead letters"), func() bool { return r.letters(api.LetterFilter{}).Total == n })
+	testenv.Eventually(
+		r.t,
+		fmt.Sprint("there are ", n, " dead letters"),
+		func() bool { return r.letters(api.LetterFilter{}).Total == n },
+	)
 }
 
 func (r *rig) await(what string, holds func(*api.Status) bool) (status *api.Status) {
@@ -215,7 +219,10 @@ func (r *rig) natsCLI(args ...string) string {
 	if _, err := exec.LookPath("nats"); err != nil {
 		r.t.Skip("skipped: the nats CLI is not on PATH")
 	}
-	out, err := exec.CommandContext(r.t.Context(), "nats", append([]string{"--no-context", "-s", r.NATSURL()}, args...)...).CombinedOutput()
+	out, err := exec.CommandContext(
+		r.t.Context(),
+		"nats",
+		append([]string{"--no-context", "-s", r.NATSURL()}, args...)...).CombinedOutput()
 	if err != nil {
 		r.t.Fatalf("nats %v: %v\n%s", args, err, out)
 	}

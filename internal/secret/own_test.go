@@ -9,7 +9,12 @@ import (
 )
 
 func TestAnUnreadableSecretIsNotReplacedByAGeneratedOne(t *testing.T) {
-	own := secret.Own{Source: secret.Source{Dir: t.TempDir()}, Name: "OWN_KEY", File: filepath.Join(t.TempDir(), "own.key"), Shortest: 32}
+	own := secret.Own{
+		Source:   secret.Source{Dir: t.TempDir()},
+		Name:     "OWN_KEY",
+		File:     filepath.Join(t.TempDir(), "own.key"),
+		Shortest: 32,
+	}
 	// Docker leaves a folder where a mounted file is missing.
 	if err := os.Mkdir(filepath.Join(own.Source.Dir, own.Name), 0o700); err != nil {
 		t.Fatal(err)

@@ -163,7 +163,10 @@ func TestAFailureShowsAndIsTriedAgainUntilTheAttemptsAreSpent(t *testing.T) {
 		return fmt.Errorf("failure %d", passes.Add(1))
 	}})
 	r.add(task.Task{ID: one})
-	r.await("it waits with its error", func(t task.Task) bool { return t.State == task.Waiting && t.LastError == "failure 1" })
+	r.await(
+		"it waits with its error",
+		func(t task.Task) bool { return t.State == task.Waiting && t.LastError == "failure 1" },
+	)
 	if ended := r.awaitState(task.Failed); ended.LastError != "failure 2" {
 		t.Errorf("it ended as %+v", ended)
 	}

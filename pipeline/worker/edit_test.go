@@ -38,7 +38,11 @@ func TestARenamedFlowKeepsItsProgressAndItsKeysAlsoThroughADeadLetter(t *testing
 		r.answer(succeeding)
 		r.sendEvents(r.memory.letters[0].Replay())
 		tries := r.ended()
-		r.want("flows and progress", []string{tries[1].flow, tries[1].progress, tries[2].flow, tries[2].progress}, "[second 1 third 1]")
+		r.want(
+			"flows and progress",
+			[]string{tries[1].flow, tries[1].progress, tries[2].flow, tries[2].progress},
+			"[second 1 third 1]",
+		)
 		r.want("keys", tries[1].key+tries[2].key, tries[0].key+tries[0].key)
 	})
 }

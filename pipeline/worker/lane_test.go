@@ -79,7 +79,12 @@ func TestARunOfBadEventsDoesNotHoldUpGoodOnes(t *testing.T) {
 func TestAHangingFlowLeavesRoomForOthers(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.specs["stuck"] = pipeline.FlowSpec{Concurrency: 100_000}
-		r.setRoutes(map[string][]pipeline.Route{"changed": {{Target: pipeline.Target{Flow: "stuck"}}}, "other": {{Target: pipeline.Target{Flow: "healthy"}}}})
+		r.setRoutes(
+			map[string][]pipeline.Route{
+				"changed": {{Target: pipeline.Target{Flow: "stuck"}}},
+				"other":   {{Target: pipeline.Target{Flow: "healthy"}}},
+			},
+		)
 		r.setFlow(hanging("stuck"))
 		// So many accounts would take every slot, if flows had no shares.
 		r.sendEvents(distinct("a", 20_000, func(e *pipeline.QueueEnvelope) { e.Account = e.ID[:min(len(e.ID), 4)] })...)
@@ -194,7 +199,12 @@ func TestAHangingAccountLeavesSomeOfItsFlowsCap(t *testing.T) {
 func TestRetriesDoNotStarveFirstTries(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.specs["sync"] = pipeline.FlowSpec{Concurrency: 1}
-		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 100, Backoff: time.Millisecond, MaxBackoff: time.Millisecond}})
+		r.route(
+			pipeline.Target{
+				Flow:  "sync",
+				Retry: pipeline.RetryPolicy{Attempts: 100, Backoff: time.Millisecond, MaxBackoff: time.Millisecond},
+			},
+		)
 		r.answer(func(inv *pipeline.Invocation) error {
 			time.Sleep(time.Second)
 			if inv.Event().ID == "good1" {

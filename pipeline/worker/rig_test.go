@@ -158,7 +158,13 @@ func (r *rig) Read(_ context.Context, e *pipeline.QueueEnvelope) (json.RawMessag
 }
 
 func (r *rig) Invoke(ctx context.Context, inv *pipeline.Invocation) (pipeline.Progress, error) {
-	made := try{flow: inv.Flow, key: inv.IdempotencyKey("step"), record: string(inv.Record), progress: string(inv.Progress), at: time.Now()}
+	made := try{
+		flow:     inv.Flow,
+		key:      inv.IdempotencyKey("step"),
+		record:   string(inv.Record),
+		progress: string(inv.Progress),
+		at:       time.Now(),
+	}
 	for _, e := range inv.Events {
 		made.ids = append(made.ids, e.ID)
 	}

@@ -91,7 +91,11 @@ func TestASteadyStreamCannotPostponeARun(t *testing.T) {
 			r.pass(100 * time.Millisecond)
 		}
 		first := r.ended()[0]
-		r.want("start, and first and last event", []any{first.at.Sub(began), first.ids[0], first.ids[len(first.ids)-1]}, "[2s a0 a19]")
+		r.want(
+			"start, and first and last event",
+			[]any{first.at.Sub(began), first.ids[0], first.ids[len(first.ids)-1]},
+			"[2s a0 a19]",
+		)
 	})
 }
 
@@ -159,7 +163,11 @@ func TestFailedReadIsRetriedAndNeverSwallowed(t *testing.T) {
 		r.route(pipeline.Target{Flow: "sync", Retry: pipeline.RetryPolicy{Attempts: 2}})
 		r.send("a1")
 		r.pass(time.Minute)
-		r.want("tries, dead, stage", []any{r.ended(), r.memory.dead(), r.memory.letters[0].Stage}, "[[] [a1:out-of-tries:2] read]")
+		r.want(
+			"tries, dead, stage",
+			[]any{r.ended(), r.memory.dead(), r.memory.letters[0].Stage},
+			"[[] [a1:out-of-tries:2] read]",
+		)
 	})
 }
 

@@ -70,7 +70,8 @@ func TestGoodObjectsAmongManyThatAreRefusedGoOnAtASteadyPace(t *testing.T) {
 		inRig(t, func(r *rig) {
 			r.answer(failingUnlessGood(errFailed))
 			spread := inAccounts(accounts)
-			r.sendEvents(slices.Concat(distinct("a", 2000, spread), distinct("good", 100, spread), distinct("b", 2000, spread))...)
+			r.sendEvents(
+				slices.Concat(distinct("a", 2000, spread), distinct("good", 100, spread), distinct("b", 2000, spread))...)
 			r.pass(25 * time.Second)
 			r.want("successes", len(r.successes()), "100")
 		})
@@ -88,7 +89,11 @@ func TestADestinationIsDownForAllAccountsTogether(t *testing.T) {
 			t.Errorf("%d tries in ten minutes", probes)
 		}
 		for _, lane := range r.worker.Lanes() {
-			r.want("a lane's trouble and stall", []any{lane.Trouble, lane.Failing, time.Since(lane.StalledSince)}, "[the call failed true 11m0s]")
+			r.want(
+				"a lane's trouble and stall",
+				[]any{lane.Trouble, lane.Failing, time.Since(lane.StalledSince)},
+				"[the call failed true 11m0s]",
+			)
 		}
 		r.sendEvents(distinct("good", 1, func(e *pipeline.QueueEnvelope) { e.Account = "new" })...)
 		r.pass(5 * time.Second)

@@ -160,7 +160,9 @@ type realStore struct {
 
 func newRealStore(t *testing.T) store {
 	log := slog.New(slog.DiscardHandler)
-	server, err := streams.StartEmbedded(streams.EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "test", Log: log})
+	server, err := streams.StartEmbedded(
+		streams.EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Password: "test", Log: log},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -73,8 +73,13 @@ func New(cfg Config) *Worker {
 			Routes: cfg.Routes, Flows: cfg.Flows, Records: cfg.Records, Invoker: cfg.Invoker,
 			Refresh: cfg.Refresh, Carry: cfg.Carry, WasDeleted: cfg.WasDeleted,
 		},
-		observe: cfg.Observe, idle: make(chan job), idlers: make(chan struct{}, maxIdlers),
-		scheduler:  schedule.New(schedule.Config{Routes: cfg.Routes, Flows: cfg.Flows, Limits: limits, Random: random}, wallClock()),
+		observe: cfg.Observe,
+		idle:    make(chan job),
+		idlers:  make(chan struct{}, maxIdlers),
+		scheduler: schedule.New(
+			schedule.Config{Routes: cfg.Routes, Flows: cfg.Flows, Limits: limits, Random: random},
+			wallClock(),
+		),
 		partitions: map[*schedule.Partition]*partition{},
 	}
 }

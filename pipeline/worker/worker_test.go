@@ -44,7 +44,13 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			roll := func(n int) int { mu.Lock(); defer mu.Unlock(); return random.IntN(n) }
 			var busy sync.Map
-			r.route(pipeline.Target{Flow: "sync", Coalesce: time.Duration(seed%2) * 30 * time.Millisecond, Retry: pipeline.RetryPolicy{Backoff: 20 * time.Millisecond}})
+			r.route(
+				pipeline.Target{
+					Flow:     "sync",
+					Coalesce: time.Duration(seed%2) * 30 * time.Millisecond,
+					Retry:    pipeline.RetryPolicy{Backoff: 20 * time.Millisecond},
+				},
+			)
 			r.answer(func(inv *pipeline.Invocation) error {
 				if _, twice := busy.LoadOrStore(inv.Event().SourceID, true); twice {
 					t.Errorf("seed %d: two runs of %s at once", seed, inv.Event().SourceID)
@@ -106,7 +112,11 @@ func TestSpentBudgetWritesSyncStateAndLetsLaterEventsGoOn(t *testing.T) {
 		r.want("tries", r.ended(), "[a1 a1 a1 a2]")
 		r.want("dead", r.memory.dead(), "[a1:out-of-tries:3]")
 		state := r.memory.syncStates[0]
-		r.want("sync state", []any{state.Object.SourceID, state.Stage, state.LastError, state.Count}, "[a flow the call failed 3]")
+		r.want(
+			"sync state",
+			[]any{state.Object.SourceID, state.Stage, state.LastError, state.Count},
+			"[a flow the call failed 3]",
+		)
 	})
 }
 
@@ -172,7 +182,13 @@ func TestFiltersFallThroughAndBranchesStandAlone(t *testing.T) {
 		}
 		r.setRoutes(map[string][]pipeline.Route{"*": {
 			{Target: pipeline.Target{Flow: "special", When: is("b1")}},
-			{Target: pipeline.Target{Flow: "main"}, Also: []pipeline.Target{{Flow: "audit", Retry: pipeline.RetryPolicy{Attempts: 2}}, {Flow: "rare", When: is("a2")}}},
+			{
+				Target: pipeline.Target{Flow: "main"},
+				Also: []pipeline.Target{
+					{Flow: "audit", Retry: pipeline.RetryPolicy{Attempts: 2}},
+					{Flow: "rare", When: is("a2")},
+				},
+			},
 		}})
 		r.answer(func(inv *pipeline.Invocation) error {
 			if inv.Flow == "audit" && inv.Event().ID == "a1" {
@@ -253,7 +269,9 @@ func TestEventThatKillsFlowrunnersSpendsNoAttemptAndDies(t *testing.T) {
 
 func TestPauseHoldsOnlyWhatItNames(t *testing.T) {
 	inRig(t, func(r *rig) {
-		r.worker.SetPauses([]pipeline.Pause{{Namespace: "crm", Account: "acme"}, {Namespace: "crm", Flow: "other"}, {Namespace: "shop"}})
+		r.worker.SetPauses(
+			[]pipeline.Pause{{Namespace: "crm", Account: "acme"}, {Namespace: "crm", Flow: "other"}, {Namespace: "shop"}},
+		)
 		paused := event("a1")
 		paused.Account = "acme"
 		r.sendEvents(paused, event("b1"))

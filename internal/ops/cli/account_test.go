@@ -57,7 +57,11 @@ credentials:
 	run(add, "\ufeff# acme\r\n\r\nTOKEN=\"planted==\"\r\n", 0, "Added")
 
 	stored := accounts.New(store.AccountsBucket(), accounts.Key{Secrets: secret.Source{}})
-	if got, err := stored.Account(t.Context(), callout.Holder{Credential: "crm/shop", Account: "acme"}); err != nil || got.Secrets["TOKEN"] != "planted==" {
+	if got, err := stored.Account(
+		t.Context(),
+		callout.Holder{Credential: "crm/shop", Account: "acme"},
+	); err != nil ||
+		got.Secrets["TOKEN"] != "planted==" {
 		t.Errorf("stored %+v, %v", got, err)
 	}
 	run("list crm", "", 0, "https://acme.test")

@@ -55,7 +55,13 @@ func (r *Runner) placeOrNowhere(to []pipeline.Placement, e *pipeline.QueueEnvelo
 	return append(to, nowhere), err
 }
 
-func newItem(sequence uint64, object pipeline.Digest, size int32, e *pipeline.QueueEnvelope, at pipeline.Placement) *pipeline.WorkItem {
+func newItem(
+	sequence uint64,
+	object pipeline.Digest,
+	size int32,
+	e *pipeline.QueueEnvelope,
+	at pipeline.Placement,
+) *pipeline.WorkItem {
 	class := pipeline.Class{
 		Namespace: e.Namespace, Account: e.Account, EventKind: e.EventKind, Deletion: e.Deletion,
 		Flow: at.Flow, Plan: at.Plan, Branch: at.Branch, Edition: at.Edition,

@@ -10,7 +10,10 @@ import (
 )
 
 func paused(key share.Key, pauses []pipeline.Pause) bool {
-	return slices.ContainsFunc(pauses, func(p pipeline.Pause) bool { return p.Covers(key.Namespace, key.Flow, key.Account) })
+	return slices.ContainsFunc(
+		pauses,
+		func(p pipeline.Pause) bool { return p.Covers(key.Namespace, key.Flow, key.Account) },
+	)
 }
 
 // SetPauses replaces the pauses in force. Where one is lifted, the limits on how

@@ -78,11 +78,23 @@ type flight struct {
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	random := rand.New(rand.NewPCG(seed, 0))
 	s := &simulation{
-		t: t, seed: seed, random: random, names: [2]string{"a", "b"},
-		failing: []float64{0, 0.2, 0.6, 1}[random.IntN(4)], accounts: []int{1, 3, 40}[random.IntN(3)], objects: 1 + random.IntN(12),
-		live: map[*pipeline.WorkItem]*pipeline.State{}, lastDone: map[ordering]uint64{}, busy: map[ordering]bool{},
+		t:        t,
+		seed:     seed,
+		random:   random,
+		names:    [2]string{"a", "b"},
+		failing:  []float64{0, 0.2, 0.6, 1}[random.IntN(4)],
+		accounts: []int{1, 3, 40}[random.IntN(3)],
+		objects:  1 + random.IntN(12),
+		live:     map[*pipeline.WorkItem]*pipeline.State{},
+		lastDone: map[ordering]uint64{},
+		busy:     map[ordering]bool{},
 	}
-	s.limits = Limits{Runs: 1 << random.IntN(7), RunBytes: 256 << random.IntN(20), CacheBytes: 256 << random.IntN(8), ResultBytes: 16 << random.IntN(24)}
+	s.limits = Limits{
+		Runs:        1 << random.IntN(7),
+		RunBytes:    256 << random.IntN(20),
+		CacheBytes:  256 << random.IntN(8),
+		ResultBytes: 16 << random.IntN(24),
+	}
 	s.failures = failures
 	if random.IntN(2) == 0 { // as in an outage, which trips the breakers
 		s.failures = failures[random.IntN(len(failures)):][:1]
@@ -303,10 +315,20 @@ func (s *simulation) end(f flight) {
 }
 
 var failures = []error{
-	errors.New("500"), errors.New("500"),
-	&pipeline.DownError{Destination: "host", Err: errors.New("503")}, &pipeline.DownError{Destination: "host", Err: errors.New("503")},
-	&pipeline.WaitError{Reason: "asked", Planned: true}, &pipeline.WaitError{Reason: "429", Shared: true, AtMost: time.Minute},
-	pipeline.ErrRunnerLost, pipeline.GiveUp(errors.New("422")),
+	errors.New("500"),
+	errors.New("500"),
+	&pipeline.DownError{
+		Destination: "host",
+		Err:         errors.New("503"),
+	},
+	&pipeline.DownError{Destination: "host", Err: errors.New("503")},
+	&pipeline.WaitError{
+		Reason:  "asked",
+		Planned: true,
+	},
+	&pipeline.WaitError{Reason: "429", Shared: true, AtMost: time.Minute},
+	pipeline.ErrRunnerLost,
+	pipeline.GiveUp(errors.New("422")),
 }
 
 // answer is how r's flow ends.
@@ -346,7 +368,8 @@ func (s *simulation) checkShares() {
 		// A lane that was past its share of step results learns of others' at its alarm.
 		paced := l.parked != notParked || l.breaker.nextOverdraft.After(now)
 		wants := !l.stopped(now) && (l.prepared.Len() > 0 || s.scheduler.lanes.shares.offer(l, now).now && !paced)
-		idle := byNamespace[key.Namespace] == 0 && s.scheduler.lanes.shares.runBytes.Held(share.Key{Namespace: key.Namespace}) == 0
+		idle := byNamespace[key.Namespace] == 0 &&
+			s.scheduler.lanes.shares.runBytes.Held(share.Key{Namespace: key.Namespace}) == 0
 		if wants && idle && total < s.limits.Runs {
 			s.failf("%v waits, though its namespace runs nothing and %d of %d slots are taken", key, total, s.limits.Runs)
 		}
@@ -364,7 +387,14 @@ func (s *simulation) checkEmpty() {
 			s.failf("%d of %s are still held", ledger.Total(), name)
 		}
 	}
-	if len(sch.lanes.byKey)+len(sch.lanes.flows)+len(sch.active) > 0 || sch.lanes.suspects.oneAlone || !sch.NextAlarm().IsZero() {
-		s.failf("left over: %d lanes, %d flows, %d runs, an alarm at %v", len(sch.lanes.byKey), len(sch.lanes.flows), len(sch.active), sch.NextAlarm())
+	if len(sch.lanes.byKey)+len(sch.lanes.flows)+len(sch.active) > 0 || sch.lanes.suspects.oneAlone ||
+		!sch.NextAlarm().IsZero() {
+		s.failf(
+			"left over: %d lanes, %d flows, %d runs, an alarm at %v",
+			len(sch.lanes.byKey),
+			len(sch.lanes.flows),
+			len(sch.active),
+			sch.NextAlarm(),
+		)
 	}
 }

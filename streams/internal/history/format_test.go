@@ -13,7 +13,13 @@ import (
 func TestNewerFormatsAreRefused(t *testing.T) {
 	_, indexErr := decodeIndexPage([]byte{indexVersion + 1})
 	s := storetest.New(t, layout.Layout{})
-	must(s.Client.JetStream().Publish(t.Context(), layout.NotePrefix+"0", fmt.Appendf(nil, `{"v":%d,"notes":"crm"}`, notebookVersion+1)))
+	must(
+		s.Client.JetStream().Publish(
+			t.Context(),
+			layout.NotePrefix+"0",
+			fmt.Appendf(nil, `{"v":%d,"notes":"crm"}`, notebookVersion+1),
+		),
+	)
 	_, notesErr := New(s.Client, s.Layout).Notes(t.Context(), NoteSearch{Mentions: []string{"crm"}})
 	for _, err := range []error{indexErr, notesErr} {
 		if err == nil || !strings.Contains(err.Error(), "upgrade") {
