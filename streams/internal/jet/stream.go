@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/internal/concur"
 )
 
 // A Stream is a handle on one stream, which need not exist.
@@ -17,7 +19,7 @@ type Stream struct {
 // Name returns the stream's name.
 func (s Stream) Name() string { return s.name }
 
-// Info returns the stream's settings and state.
+// Info returns the stream's settings and state, as its leader has them.
 func (s Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) { return s.info(ctx, nil) }
 
 // InfoWithDeleted is like Info, and lists the sequences that were deleted from the middle.
@@ -25,12 +27,24 @@ func (s Stream) InfoWithDeleted(ctx context.Context) (*jetstream.StreamInfo, err
 	return s.info(ctx, map[string]bool{"deleted_details": true})
 }
 
+// info waits out an election, in which any replica may answer. One that is behind
+// would look like a stream that has lost its tail.
 func (s Stream) info(ctx context.Context, request any) (*jetstream.StreamInfo, error) {
-	var info jetstream.StreamInfo
-	if err := s.client.Call(ctx, "STREAM.INFO."+s.name, request, &info); err != nil {
-		return nil, fmt.Errorf("look up %s: %w", s.name, err)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	for {
+		var info jetstream.StreamInfo
+		if err := s.client.Call(ctx, "STREAM.INFO."+s.name, request, &info); err != nil {
+			return nil, fmt.Errorf("look up %s: %w", s.name, err)
+		}
+		// Of a group, only the leader says since when it leads.
+		if c := info.Cluster; c == nil || c.RaftGroup == "" || c.LeaderSince != nil {
+			return &info, nil
+		}
+		if !concur.Sleep(ctx, RetryPause) {
+			return nil, fmt.Errorf("look up %s: it has no leader: %w", s.name, context.Cause(ctx))
+		}
 	}
-	return &info, nil
 }
 
 // Consumer returns the state of one of the stream's consumers.
