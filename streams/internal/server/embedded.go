@@ -115,16 +115,16 @@ func (e *Embedded) shutDown() {
 // that has failed one write takes no more until then.
 func (e *Embedded) heal(ctx context.Context) {
 	for waiting := false; concur.Sleep(ctx, healEvery); {
-		health := e.server.Load().Healthz(nil)
+		fault := faultOf(e.server.Load())
 		switch {
-		case health.Error == "":
+		case fault == "":
 		case e.FreeSpace() < minFreeSpace:
 			if !waiting {
 				e.log.Error("the disk is full; input is refused until there is room", "folder", e.options.StoreDir)
 			}
 			waiting = true
 		default:
-			e.log.Warn("restarting the embedded server", "cause", health.Error)
+			e.log.Warn("restarting the embedded server", "cause", fault)
 			e.shutDown()
 			if err := e.start(); err != nil {
 				e.log.Error("cannot restart the embedded server", "error", err)
@@ -132,6 +132,20 @@ func (e *Embedded) heal(ctx context.Context) {
 			waiting = false
 		}
 	}
+}
+
+// faultOf returns what only a restart of srv can mend, or "". Its health check
+// says more: a stream that is being made or deleted "could not be recovered".
+func faultOf(srv *natsserver.Server) string {
+	if !srv.Running() {
+		return "it is not running"
+	}
+	for _, e := range srv.Healthz(&natsserver.HealthzOptions{Details: true}).Errors {
+		if e.Type == natsserver.HealthzErrorJetStream || strings.Contains(e.Error, "write error") {
+			return e.Error
+		}
+	}
+	return ""
 }
 
 // Connect is like [ConnectEmbedded], through memory.

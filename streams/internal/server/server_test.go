@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -28,6 +30,28 @@ func TestEmbeddedServerFlushesEveryWriteAndWantsItsPassword(t *testing.T) {
 	_, err := Connect(strings.Replace(server.URL(), "right", "planted", 1), "test", slog.New(slog.DiscardHandler))
 	if !errors.Is(err, nats.ErrAuthorization) || strings.Contains(err.Error(), "planted") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAStreamThatIsBeingMadeIsNoCauseForARestart(t *testing.T) {
+	dir := t.TempDir()
+	embedded := must(StartEmbedded(EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0", Log: slog.New(slog.DiscardHandler)}))
+	defer embedded.Close()
+	embedded.stop() // the test does the checking
+	srv := embedded.server.Load()
+
+	// The server makes a stream's folder before it lists the stream.
+	if err := os.MkdirAll(filepath.Join(dir, "jetstream", "$G", "streams", "NEW"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if health, fault := srv.Healthz(nil).Error, faultOf(srv); health == "" || fault != "" {
+		t.Errorf("the server says %q, and the fault is %q", health, fault)
+	}
+	if err := srv.DisableJetStream(); err != nil { // as it does when it runs out of room
+		t.Fatal(err)
+	}
+	if faultOf(srv) == "" {
+		t.Error("a server without JetStream has no fault")
 	}
 }
 
