@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/streams/internal/jet"
@@ -136,7 +135,7 @@ func (w *eventWriter) write(ctx context.Context, events []framedEvent, fenced bo
 // as a blob's. The server's duplicate window stands in for the fence.
 func (w *eventWriter) publishUnfenced(ctx context.Context, run []*nats.Msg, events []framedEvent) error {
 	for i, m := range run {
-		m.Header = nats.Header{jetstream.MsgIDHeader: {events[i].id.String()}}
+		m.Header = repeats.Header(events[i].namespace, events[i].id)
 	}
 	last, err := w.stream.PublishWhole(ctx, run)
 	if err == nil && last != w.index.Through()+uint64(len(run)) {

@@ -2,6 +2,7 @@ package inbox
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -21,7 +22,11 @@ const (
 	backlogMemory = 16 << 20
 	// restartPause separates a failure from the next start, which reads the whole index.
 	restartPause = 250 * time.Millisecond
+	// slowAfter is how long the reading of the index may hold up the inbox unreported.
+	slowAfter = 5 * time.Second
 )
+
+var errSlowIndex = errors.New("the index of repeats is still being read")
 
 // A Mapper turns a producer's message into events. After an error, the
 // message's namespace waits and the message is mapped again.
@@ -84,7 +89,9 @@ func (r *reader) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	slow := time.AfterFunc(slowAfter, func() { r.status.Report(errSlowIndex) })
 	writer, err := openEventWriter(ctx, r)
+	slow.Stop()
 	if err != nil {
 		return err
 	}

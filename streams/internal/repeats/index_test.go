@@ -124,6 +124,22 @@ func TestExactlyTheStoredIDsAreKnownThroughCrashesAndTrims(t *testing.T) {
 	}
 }
 
+func TestATakeoverReadsNoLargeBodies(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1<<20)
+	r.reopen()
+	must(r.Client.Stream(layout.Events).Publish(t.Context(), &nats.Msg{
+		Subject: layout.Subject(layout.EventPrefix, 0), Header: Header("crm", idOf("crm", 0)),
+		Data: make([]byte, jet.MaxInline+1),
+	}))
+	before := r.Client.Conn().Stats().InBytes
+	r.reopen()
+	r.checkKnown("crm", 0, 1, true)
+	if read := r.Client.Conn().Stats().InBytes - before; read > jet.MaxInline/10 {
+		t.Errorf("it read %d bytes", read)
+	}
+}
+
 func TestEventsFromBeforeTheIndexAreKnown(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1<<20)

@@ -7,8 +7,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/sluice/sluice/pipeline"
 	"github.com/sluice/sluice/streams/internal/jet"
 	"github.com/sluice/sluice/streams/internal/layout"
@@ -92,14 +90,14 @@ func (x *Index) CatchUp(ctx context.Context, now time.Time) error {
 		return fmt.Errorf("%s has gone back from event %d to %d", layout.Events, x.through, last)
 	}
 	err = x.events.Range(ctx, x.through+1, last, func(m jet.Message) error {
-		envelope, err := x.events.Body(ctx, m)
-		if err != nil && !errors.Is(err, jet.ErrBlobLost) {
+		e, err := readEvent(ctx, x.events, m)
+		if err != nil {
 			return err
 		}
 		// A replay brings an id a second time, and so does a save that was cut short.
 		var id pipeline.Digest
-		if id.UnmarshalText([]byte(gjson.GetBytes(envelope, "id").Str)) == nil && !x.Has(id) {
-			x.Add(gjson.GetBytes(envelope, "namespace").Str, id, len(envelope))
+		if id.UnmarshalText([]byte(e.id)) == nil && !x.Has(id) {
+			x.Add(e.namespace, id, e.size)
 		}
 		x.through = m.Sequence
 		if !x.mustSave() {
