@@ -46,7 +46,7 @@ type (
 	Lease      = lease.Lease
 	Replica    = lease.Replica
 	Partition  = partition.Partition
-	Standing   = partition.Standing
+	Inspection = partition.Inspection
 	Unfinished = partition.Unfinished
 	Unclaimed  = events.Unclaimed
 	Pauses     = state.Pauses
@@ -81,7 +81,7 @@ type (
 	LetterCount = letters.Count
 )
 
-// A backup's contents, and its progress.
+// A backup's contents, and its inspection.
 type (
 	Contents = backup.Contents
 	Meter    = backup.Meter

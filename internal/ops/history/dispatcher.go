@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/streams"
 )
 
-var askInspect = peer.Question[[]pipeline.Digest, []streams.Standing]{Name: "inspect", Dispatchers: true}
+var askInspect = peer.Question[[]pipeline.Digest, []streams.Inspection]{Name: "inspect", Dispatchers: true}
 
 // A Dispatcher tells the [Service] of the unfinished work that it holds.
 type Dispatcher struct {
@@ -21,21 +21,21 @@ type Dispatcher struct {
 // Register has responder answer for d.
 func (d *Dispatcher) Register(responder *peer.Responder) { askInspect.Handle(responder, d.inspect) }
 
-func (d *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (standings []streams.Standing, _ error) {
+func (d *Dispatcher) inspect(ctx context.Context, objects []pipeline.Digest) (all []streams.Inspection, _ error) {
 	partitions := d.Held.Among(d.Store.Layout().PartitionsOf(objects...))
 	running := map[runID]bool{}
 	for _, item := range d.Running() {
 		running[runID{item.Sequence, item.Branch}] = true
 	}
 	for _, partition := range partitions {
-		standing, err := partition.Inspect(ctx, objects)
+		inspection, err := partition.Inspect(ctx, objects)
 		if err != nil {
 			continue // it is changing hands, and its events show as unknown
 		}
-		for i, item := range standing.Items {
-			standing.Items[i].Running = running[runID{item.Sequence, item.Branch}]
+		for i, item := range inspection.Items {
+			inspection.Items[i].Running = running[runID{item.Sequence, item.Branch}]
 		}
-		standings = append(standings, standing)
+		all = append(all, inspection)
 	}
-	return standings, nil
+	return all, nil
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/sluice/sluice/streams/internal/layout"
 )
 
-// A Standing is where some objects of a partition stand: each of their events
+// An Inspection says how far some objects of a partition have come: each of their events
 // up to Cursor is finished and has its notes stored, but for Items.
-type Standing struct {
+type Inspection struct {
 	Partition int          `json:"partition"`
 	Cursor    uint64       `json:"cursor"`
 	Items     []Unfinished `json:"items,omitempty"`
@@ -30,10 +30,10 @@ type Unfinished struct {
 // Unit returns the partition's number.
 func (p *Partition) Unit() int { return p.lease.Unit }
 
-// Inspect returns where objects stand.
-func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Standing, error) {
+// Inspect returns how far objects have come.
+func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Inspection, error) {
 	p.mu.Lock()
-	standing := Standing{Partition: p.Unit(), Cursor: p.cursor}
+	inspection := Inspection{Partition: p.Unit(), Cursor: p.cursor}
 	for item, e := range p.live {
 		if !slices.Contains(objects, item.Object) {
 			continue
@@ -44,10 +44,10 @@ func (p *Partition) Inspect(ctx context.Context, objects []pipeline.Digest) (Sta
 			status.Attempts, status.LastError, status.Due = e.state.Attempts, e.state.LastError, e.state.Wait.Due
 			status.Flow = cmp.Or(e.state.Flow, class.Flow)
 		}
-		standing.Items = append(standing.Items, Unfinished{status, e.kept})
+		inspection.Items = append(inspection.Items, Unfinished{status, e.kept})
 	}
 	p.mu.Unlock()
-	return standing, p.Flush(ctx)
+	return inspection, p.Flush(ctx)
 }
 
 // AwaitClaims returns once the events that are stored now have been claimed,
