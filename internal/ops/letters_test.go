@@ -14,7 +14,10 @@ import (
 
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/control"
+	"github.com/sluice/sluice/internal/ops/job"
+	"github.com/sluice/sluice/internal/task"
 	"github.com/sluice/sluice/pipeline"
+	"github.com/sluice/sluice/streams"
 	"github.com/sluice/sluice/testenv"
 )
 
@@ -214,6 +217,22 @@ func TestAReplayThatIsCutShortLosesAndDoublesNothing(t *testing.T) {
 	equal(t, "the second job", countsOf(r.finish(replay(), nil)), counts{skipped: letters})
 	equal(t, "events", r.stream("SLUICE_EVENTS").CachedInfo().State.Msgs, 2*letters)
 	r.awaitLetters(0)
+}
+
+func TestLiveTrafficDoesNotKeepAFailingReplayFromSpendingItsAttempts(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.kill(1, changed(1))
+	r.reconfigure("SLUICE_NOTES", func(c *jetstream.StreamConfig) { c.Subjects = []string{"sluice.index.*"} })
+	store := ok(streams.Open(t.Context(), r.js.Conn(), quiet))
+	jobs := task.NewBoard(store.Tasks(), store.Layout().Partitions).List(job.TaskKind)
+	ok(api.OpReplayLetters.Call(t.Context(), r.client, api.ReplayLettersRequest{LetterChoice: allOfCRM}))
+
+	before := ok(jobs.Unfinished(t.Context()))[0].Failures
+	testenv.Eventually(t, "its failures add up", func() bool {
+		r.sender.Send(t, changed(2))
+		return ok(jobs.Unfinished(t.Context()))[0].Failures > max(before, 2)
+	})
 }
 
 func TestReplaysThatRunAtOnceSendAndCountEachLetterOnce(t *testing.T) {

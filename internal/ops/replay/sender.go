@@ -30,6 +30,8 @@ type cursor struct {
 	// Flows are those that it began with, if its request names none.
 	Flows []string `json:"flows,omitempty"`
 	// Counted is the sequence through which the job's report counts its events.
+	// It moves only with that count: a cursor that followed live traffic would
+	// pass for progress, and a job that keeps failing would never end.
 	Counted uint64 `json:"counted,omitempty"`
 }
 
@@ -53,12 +55,14 @@ func (s *Service) carryOut(
 	}
 	// What is left alone is still in the plan of a job that goes on, and so is counted anew.
 	report.Skipped, report.Superseded, report.Uncertain = p.skipped, 0, 0
+	counted := j.Cursor.Counted
 	for i := range p.items {
-		if uncounted, _ := p.storedBy(&p.items[i], j.Cursor.Counted); uncounted {
+		if uncounted, _ := p.storedBy(&p.items[i], counted); uncounted {
 			report.Replayed++
+			j.Cursor.Counted = p.timeline.through()
 		}
 	}
-	j.Cursor.Begun, j.Cursor.Counted = true, max(j.Cursor.Counted, p.timeline.through())
+	j.Cursor.Begun = true
 	if err := j.Save(ctx); err != nil {
 		return err
 	}
@@ -173,7 +177,9 @@ func (s *sender) send(ctx context.Context, batch []item, entries []*entry) error
 			replayed = append(replayed, entries[i])
 		}
 	}
-	s.job.Cursor.Counted = p.timeline.through()
+	if len(arrivals) > 0 {
+		s.job.Cursor.Counted = p.timeline.through()
+	}
 	if err := s.job.Save(ctx); err != nil {
 		return err
 	}
