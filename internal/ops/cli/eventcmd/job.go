@@ -109,8 +109,11 @@ func (f countFlags) run(
 	if err := flags.Confirm(ctx, term, question); err != nil {
 		return err
 	}
-	action := api.Action{AtMost: cmp.Or(f.AtMost, &bounds.AtMost)}
-	return runJob(ctx, term, operator, within(bounds.Period, bounds.Through, action))
+	atMost := bounds.AtMost
+	if f.AtMost != nil {
+		atMost = min(atMost, *f.AtMost)
+	}
+	return runJob(ctx, term, operator, within(bounds.Period, bounds.Through, api.Action{AtMost: &atMost}))
 }
 
 func showJob(out io.Writer, job *api.Job) {
