@@ -7,6 +7,8 @@ SEEDS    ?= 20
 PARALLEL ?= 1
 
 PROGRAMS := sluice ingest dispatch flowrunner
+# These check promises that are stated in seconds, so their tests run on their own.
+TIMED    := ./internal/e2e ./internal/ops ./internal/rig/chaos
 LINTER   := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 ARCHIVE  := sluice-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 
@@ -30,11 +32,10 @@ dist: build
 demo: build
 	@go run ./internal/rig/demo
 
-# The tests of real processes check promises in seconds, so they run on their own.
 # `go test` hides why a test was skipped, so the programs are looked for here too.
 test:
-	go test -race -timeout 30m $$(go list ./... | grep -v /internal/rig/chaos)
-	go test -race -timeout 30m ./internal/rig/chaos
+	go test -race -timeout 30m $$(go list ./... | grep -vxF "$$(go list $(TIMED))")
+	go test -race -timeout 30m -p 1 $(TIMED)
 	@for program in chromium nats node promtool; do command -v $$program >/dev/null || echo "skipped the tests that need $$program: it is not on PATH"; done
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "skipped the tests that need PostgreSQL: it is not installed"
 

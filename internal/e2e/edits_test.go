@@ -84,8 +84,9 @@ func editFor(t *testing.T, d time.Duration, seed uint64, drawn ...edits.Edit) ed
 	return verdict
 }
 
+// It runs apart from the other tests. A Sluice that is starved of the processor
+// loses its leases, and then repeats work as after a crash.
 func TestNoEditOfAPackEndsWorkOrRepeatsAFinishedStep(t *testing.T) {
-	t.Parallel()
 	var followed, replayed atomic.Int64
 	var seeds sync.WaitGroup // they mostly wait, so they need not share the slots of parallel tests
 	for seed := *firstEditSeed; seed < *firstEditSeed+4; seed++ {
