@@ -107,11 +107,11 @@ func exercise(t *testing.T, s store, clean bool) (repeats int) {
 			}
 			abandon(true)
 		} else {
-			abandon(false)
 			kill()
 			if err := <-ended; err == nil {
 				t.Fatal("a holder that was killed has released its partition")
 			}
+			abandon(false)
 		}
 		kill()
 	}
