@@ -77,8 +77,8 @@ func TestAdmitsAnyNeverHidesAnAccountThatIsAdmitted(t *testing.T) {
 func TestWhatIsGivenBackIsForgotten(t *testing.T) {
 	l, key := NewLedger(capacity), Key{"n", "f", "a"}
 	l.Add(key, -int64(fill(l, key)))
-	if len(l.held) > 0 || l.Total() != 0 {
-		t.Errorf("%v are left, of %d in all", l.held, l.Total())
+	if len(l.all.within) > 0 || l.Total() != 0 {
+		t.Errorf("%v are left, of %d in all", l.all.within, l.Total())
 	}
 }
 
