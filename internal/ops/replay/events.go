@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -19,6 +20,14 @@ import (
 func (s *Service) replayEvents(ctx context.Context, r api.ReplayRequest, j *job.Run[cursor]) error {
 	if j.Cursor.Flows != nil {
 		r.Flows = j.Cursor.Flows
+		// After a rename, the rest would match no flow and pass for done.
+		err := s.checkFlows(ctx, r.Namespace, r.Flows...)
+		if _, gone := errors.AsType[*api.Error](err); gone {
+			return pipeline.GiveUp(fmt.Errorf("the pack was edited during the replay: %w", err))
+		}
+		if err != nil {
+			return err
+		}
 	}
 	from, err := s.selectEvents(ctx, r, j.Report.ID)
 	if err != nil {

@@ -21,7 +21,12 @@ const (
 	clockEvery = time.Minute
 )
 
-var errOutOfStep = errors.New("the events were not stored where the index of repeats expects them")
+var (
+	errOutOfStep = errors.New("the events were not stored where the index of repeats expects them")
+	// errRepeat is for an event whose id the server still knows, after a flood has
+	// pushed it out of the index.
+	errRepeat = errors.New("the server has the event already")
+)
 
 // An eventWriter stores events exactly once, and keeps the index in step.
 //
@@ -97,6 +102,7 @@ func (w *eventWriter) store(ctx context.Context, events []framedEvent) error {
 			overtaken++
 			continue
 		}
+		overtaken = 0
 		w.reader.status.Report(writeErr)
 		if err := w.maintain(ctx); err != nil { // the janitor may be waiting for it, to make room
 			return err
@@ -120,11 +126,13 @@ func (w *eventWriter) write(ctx context.Context, events []framedEvent, fenced bo
 		} else {
 			err = w.publishUnfenced(ctx, run, events)
 		}
-		if err != nil {
+		switch {
+		case err == nil:
+			for _, e := range events[:len(run)] {
+				w.index.Add(e.namespace, e.id, len(e.envelope))
+			}
+		case !errors.Is(err, errRepeat):
 			return err
-		}
-		for _, e := range events[:len(run)] {
-			w.index.Add(e.namespace, e.id, len(e.envelope))
 		}
 		events = events[len(run):]
 	}
@@ -138,8 +146,13 @@ func (w *eventWriter) publishUnfenced(ctx context.Context, run []*nats.Msg, even
 		m.Header = repeats.Header(events[i].namespace, events[i].id)
 	}
 	last, err := w.stream.PublishWhole(ctx, run)
-	if err == nil && last != w.index.Through()+uint64(len(run)) {
+	switch {
+	case err != nil:
+		return err
+	case len(run) == 1 && last <= w.index.Through():
+		return errRepeat
+	case last != w.index.Through()+uint64(len(run)):
 		return errOutOfStep
 	}
-	return err
+	return nil
 }

@@ -280,3 +280,21 @@ func TestAFullEventsStreamShowsAndLosesNothing(t *testing.T) {
 	r.checkNumbered("crm", 10)
 	storetest.Eventually(t, "the trouble is over", func() bool { return len(r.Loops.Troubles()) == 0 })
 }
+
+func TestARepeatThatOnlyTheServerStillKnowsBlocksNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, layout.Layout{})
+	held, ctx := storetest.Lease(t, 0)
+	w := must(openEventWriter(ctx, &reader{inbox: r.inbox, lease: held, status: r.Loops.Add("store")}))
+	defer w.index.Close()
+	events := must(frameEvents(numbered("crm", 0, 1)))
+	for range 2 { // write does not ask the index, which is as if that had forgotten
+		if err := w.write(ctx, events, false); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := w.write(ctx, must(frameEvents(numbered("crm", 1, 1))), true); err != nil {
+		t.Fatal(err)
+	}
+	r.checkNumbered("crm", 2)
+}
