@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,7 +29,14 @@ var (
 // list. It is safe for concurrent use.
 type Metrics struct {
 	webhooks, runs, delays, calls, quotaWaits *prometheus.HistogramVec
+
+	callSeries sync.Map // from callLabels to callSeries, to spare each call the search by label
 }
+
+type callLabels struct{ namespace, credential string }
+
+// callSeries time the calls with one set of labels. Without a credential, quotaWait is nil.
+type callSeries struct{ duration, quotaWait prometheus.Observer }
 
 // NewMetrics returns Metrics with nothing timed.
 func NewMetrics() *Metrics {
@@ -71,10 +79,23 @@ func (m *Metrics) Try(r *pipeline.Report) {
 
 // Call times an outbound call.
 func (m *Metrics) Call(o callout.Observation) {
-	m.calls.WithLabelValues(o.Namespace, o.Credential).Observe(o.Duration.Seconds())
-	if o.Credential != "" {
-		m.quotaWaits.WithLabelValues(o.Namespace, o.Credential).Observe(o.Waited.Seconds())
+	series := m.seriesOf(callLabels{o.Namespace, o.Credential})
+	series.duration.Observe(o.Duration.Seconds())
+	if series.quotaWait != nil {
+		series.quotaWait.Observe(o.Waited.Seconds())
 	}
+}
+
+func (m *Metrics) seriesOf(labels callLabels) callSeries {
+	if known, ok := m.callSeries.Load(labels); ok {
+		return known.(callSeries)
+	}
+	series := callSeries{duration: m.calls.WithLabelValues(labels.namespace, labels.credential)}
+	if labels.credential != "" {
+		series.quotaWait = m.quotaWaits.WithLabelValues(labels.namespace, labels.credential)
+	}
+	m.callSeries.Store(labels, series)
+	return series
 }
 
 // Sources are what each scrape reads.
