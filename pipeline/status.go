@@ -62,3 +62,11 @@ type ItemID struct {
 	Sequence uint64
 	Branch   string
 }
+
+// A Workload is what one dispatcher has to do.
+type Workload struct {
+	// Partitions counts those whose work is in Lanes.
+	Partitions int `json:"partitions"`
+	// Lanes has each flow and account that has unfinished work.
+	Lanes []LaneStatus `json:"lanes"`
+}

@@ -26,15 +26,15 @@ import (
 // fresh that no request waits long for it.
 const indexEvery = 2 * time.Second
 
-// newResponder returns one that tells how this process is doing. lanes is nil
+// newResponder returns one that tells how this process is doing. workload is nil
 // unless it dispatches.
-func (a *App) newResponder(lanes func() []pipeline.LaneStatus) *peer.Responder {
+func (a *App) newResponder(workload func() pipeline.Workload) *peer.Responder {
 	responder := peer.NewResponder(a.store.Conn(), a.name)
 	process := &status.Process{
 		Replica:     api.Replica{Name: a.name, Roles: a.cfg.Roles.names(), Version: Version(), Started: time.Now()},
 		Embeds:      a.cfg.NATS == "",
 		Stats:       a.observer.stats,
-		Lanes:       lanes,
+		Workload:    workload,
 		Loops:       a.store.Loops(),
 		Packs:       a.packs,
 		Folder:      a.folder,
@@ -68,7 +68,7 @@ func (a *App) startOperations(ctx context.Context, work *worker.Worker) (operati
 		held: &peer.Held{}, letters: a.store.DLQ().Index(),
 		tasks: task.NewRunner(board, map[string]task.Kind{job.TaskKind: jobs.Kind()}, a.store.Loops(), a.cfg.Log),
 	}
-	table, responder := &api.Table{}, a.newResponder(work.Lanes)
+	table, responder := &api.Table{}, a.newResponder(work.Workload)
 	peers := peer.NewGatherer(a.store.Conn(), a.name, a.store)
 
 	dead, unrouted := &letters.Service{Store: a.store, Index: ops.letters}, a.store.History().Unrouted()

@@ -84,7 +84,7 @@ func TestWorkWaitsForAFlowThatIsAwayForAMoment(t *testing.T) {
 		r.send("a1", "a2")
 		r.setRoutes(nil)
 		r.pass(50 * time.Second)
-		r.want("orphaned", r.worker.Lanes()[0].Orphaned, "1")
+		r.want("orphaned", r.worker.Workload().Lanes[0].Orphaned, "1")
 		r.answer(succeeding)
 		r.fanOut("sync")
 		r.pass(0)

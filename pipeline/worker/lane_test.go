@@ -219,3 +219,25 @@ func TestRetriesDoNotStarveFirstTries(t *testing.T) {
 		r.want("successes", r.successes(), "[good1]")
 	})
 }
+
+func TestAWorkloadCountsOnlyThePartitionsWhoseWorkItShows(t *testing.T) {
+	inRig(t, func(r *rig) {
+		end := make(chan struct{})
+		r.setFlow(func(context.Context, *pipeline.Invocation) (progress pipeline.Progress, _ error) {
+			<-end
+			return progress, nil
+		})
+		r.send("a")
+		r.want("partitions", r.worker.Workload().Partitions, "1")
+		// The partition stays held until the run ends.
+		close(r.yield)
+		r.pass(time.Second)
+		r.want("partitions while closing", r.worker.Workload().Partitions, "0")
+		close(end)
+		r.want("release", <-r.done, "<nil>")
+		r.cancel()
+		r.memory = r.memory.successor(false)
+		r.start()
+		r.want("partitions of the next holder", r.worker.Workload().Partitions, "1")
+	})
+}

@@ -18,11 +18,11 @@ func (w *Worker) SetPauses(pauses []pipeline.Pause) {
 // PacksChanged must be called after each change of the routes or the flows.
 func (w *Worker) PacksChanged() { w.update(w.scheduler.PacksChanged) }
 
-// Lanes returns the status of each flow and account that has unfinished work.
-func (w *Worker) Lanes() []pipeline.LaneStatus {
+// Workload returns the Worker's unfinished work at one moment.
+func (w *Worker) Workload() pipeline.Workload {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.scheduler.Lanes(wallClock())
+	return pipeline.Workload{Partitions: len(w.partitions), Lanes: w.scheduler.Lanes(wallClock())}
 }
 
 // Running returns the WorkItems whose flow is running now.

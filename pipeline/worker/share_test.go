@@ -88,7 +88,7 @@ func TestADestinationIsDownForAllAccountsTogether(t *testing.T) {
 		if probes := len(r.ended()) - before; probes > 130 {
 			t.Errorf("%d tries in ten minutes", probes)
 		}
-		for _, lane := range r.worker.Lanes() {
+		for _, lane := range r.worker.Workload().Lanes {
 			r.want(
 				"a lane's trouble and stall",
 				[]any{lane.Trouble, lane.Failing, time.Since(lane.StalledSince)},
@@ -172,7 +172,7 @@ func TestALaneIsStalledOnlyWhileItsWorkOughtToMove(t *testing.T) {
 			r.send("b1") // new work is no progress
 			r.pass(30 * time.Second)
 			got := " 0"
-			if since := r.worker.Lanes()[0].StalledSince; !since.IsZero() {
+			if since := r.worker.Workload().Lanes[0].StalledSince; !since.IsZero() {
 				got = " " + time.Since(since).String()
 			}
 			if !strings.HasSuffix(want, got) {

@@ -84,7 +84,7 @@ func TestEachObjectRunsAloneAndInOrder(t *testing.T) {
 				}
 			}
 			r.want(fmt.Sprint("seed ", seed), got, fmt.Sprint(sent))
-			r.want("left over", []any{r.memory.unfinished(), r.worker.Lanes()}, "[0 []]")
+			r.want("left over", []any{r.memory.unfinished(), r.worker.Workload().Lanes}, "[0 []]")
 		})
 	}
 }
@@ -277,7 +277,7 @@ func TestPauseHoldsOnlyWhatItNames(t *testing.T) {
 		r.sendEvents(paused, event("b1"))
 		r.pass(time.Hour)
 		r.want("tries", r.ended(), "[b1]")
-		lane := r.worker.Lanes()[0]
+		lane := r.worker.Workload().Lanes[0]
 		r.want("status", []any{lane.Account, lane.Backlog, lane.Paused, time.Since(lane.Oldest)}, "[acme 1 true 1h0m0s]")
 		r.worker.SetPauses(nil)
 		r.pass(0)
@@ -300,7 +300,7 @@ func TestDiscardEndsAnObjectsWork(t *testing.T) {
 		r.send("b3")
 		r.pass(time.Hour)
 		r.want("successes", r.successes(), "[c1 b3]")
-		r.want("left over", []any{len(r.ended()), r.memory.unfinished(), r.worker.Lanes()}, "[4 0 []]")
+		r.want("left over", []any{len(r.ended()), r.memory.unfinished(), r.worker.Workload().Lanes}, "[4 0 []]")
 	})
 }
 

@@ -21,7 +21,7 @@ type Facts struct {
 	// lease and did not.
 	Processes []Process
 	Silent    []string
-	// Unheld counts the partitions that none of the Processes holds.
+	// Unheld counts the partitions that none of the Processes works on.
 	Unheld int
 	// Still says for how long the head of each queue has not moved.
 	Still map[Queue]time.Duration

@@ -39,8 +39,8 @@ type Process struct {
 	Secrets secret.Source
 	// SecretNames returns those of a pack that the process's roles may ask for.
 	SecretNames func(*pack.Pack) []string
-	// Lanes is nil unless the process dispatches.
-	Lanes func() []pipeline.LaneStatus
+	// Workload is nil unless the process dispatches.
+	Workload func() pipeline.Workload
 }
 
 // Register has responder answer for p.
@@ -52,18 +52,18 @@ func (p *Process) Register(responder *peer.Responder) {
 type report struct {
 	api.Replica
 	// Now is by the same clock as the report's other times.
-	Now      time.Time             `json:"now"`
-	Embeds   bool                  `json:"embeds,omitempty"`
-	Counts   stats.Snapshot        `json:"counts"`
-	Lanes    []pipeline.LaneStatus `json:"lanes"`
-	Webhooks health.Webhooks       `json:"webhooks"`
-	Faults   health.Faults         `json:"faults"`
+	Now      time.Time         `json:"now"`
+	Embeds   bool              `json:"embeds,omitempty"`
+	Counts   stats.Snapshot    `json:"counts"`
+	Work     pipeline.Workload `json:"work"`
+	Webhooks health.Webhooks   `json:"webhooks"`
+	Faults   health.Faults     `json:"faults"`
 }
 
 func (p *Process) report(context.Context, peer.Nothing) (report, error) {
 	r := report{Replica: p.Replica, Embeds: p.Embeds, Webhooks: p.Stats.Answers(), Faults: p.faults()}
-	if p.Lanes != nil {
-		r.Lanes = p.Lanes()
+	if p.Workload != nil {
+		r.Work = p.Workload()
 	}
 	r.Now = time.Now()
 	r.Counts = p.Stats.Snapshot(r.Now)
@@ -109,7 +109,7 @@ func (r *report) process() health.Process {
 	}
 	return health.Process{
 		Name: r.Name, Version: r.Version, Roles: r.Roles, Now: r.Now, Embeds: r.Embeds,
-		Lanes: r.Lanes, Finished: finished, Webhooks: r.Webhooks, Faults: r.Faults,
+		Lanes: r.Work.Lanes, Finished: finished, Webhooks: r.Webhooks, Faults: r.Faults,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/concur"
 	"github.com/sluice/sluice/internal/ops/api"
 	"github.com/sluice/sluice/internal/ops/health"
 	"github.com/sluice/sluice/internal/ops/peer"
@@ -51,12 +52,35 @@ func (s *Service) survey(ctx context.Context) (*survey, error) {
 	get(ctx, &p, "see who serves the flows", &v.unserved, func(ctx context.Context) ([]string, error) {
 		return unserved(ctx, s.Store.Conn(), flowSubjects(v.packs))
 	})
-	reports, err := askReport.Gather(ctx, s.Peers, peer.Nothing{})
+	reports, err := s.gatherReports(ctx)
 	v.reports, v.unseen = reports, p.wait()
 	if err != nil {
 		return nil, fmt.Errorf("cannot ask the processes, so there is no verdict: %w", err)
 	}
 	return v, nil
+}
+
+// gatherReports asks again while a partition is between two holders, which
+// normally takes a moment. Meanwhile its work is in nobody's report.
+func (s *Service) gatherReports(ctx context.Context) (peer.Gathered[report], error) {
+	const mostAsks, pause = 5, 200 * time.Millisecond
+	for asks := 1; ; asks++ {
+		reports, err := askReport.Gather(ctx, s.Peers, peer.Nothing{})
+		if err != nil || len(reports.Silent) > 0 || s.unreported(reports) == 0 || asks == mostAsks {
+			return reports, err
+		}
+		concur.Sleep(ctx, pause)
+	}
+}
+
+// unreported counts the partitions whose work is in none of the reports. A lease
+// does not tell, since it is held while its partition is still opening or closing.
+func (s *Service) unreported(reports peer.Gathered[report]) int {
+	partitions := s.Store.Layout().Partitions
+	for _, r := range reports.Answers {
+		partitions -= r.Work.Partitions
+	}
+	return max(partitions, 0)
 }
 
 // parts are the reads of a survey, which run side by side.
@@ -90,7 +114,7 @@ func (p *parts) wait() []string {
 func (s *Service) facts(v *survey) *health.Facts {
 	nc, layout := s.Store.Conn(), s.Store.Layout()
 	facts := &health.Facts{
-		Silent: v.reports.Silent, Unheld: layout.Partitions, Still: s.heads.Still(),
+		Silent: v.reports.Silent, Unheld: s.unreported(v.reports), Still: s.heads.Still(),
 		Packs: len(v.packs), Flows: len(flowSubjects(v.packs)), Unserved: v.unserved,
 		Pauses: v.pauses, Dead: map[string]int{}, Unseen: v.unseen,
 		Store: health.Store{
@@ -102,11 +126,6 @@ func (s *Service) facts(v *survey) *health.Facts {
 	}
 	for _, r := range v.reports.Answers {
 		facts.Processes = append(facts.Processes, r.process())
-	}
-	for _, member := range v.reports.Roster {
-		if member.Role == api.RoleDispatch && !slices.Contains(v.reports.Silent, member.Name) {
-			facts.Unheld -= len(member.Units)
-		}
 	}
 	for _, loss := range v.losses {
 		facts.Store.Losses = append(facts.Store.Losses, loss.Found.UTC().Format(time.RFC3339)+": "+loss.What)

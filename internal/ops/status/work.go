@@ -27,7 +27,7 @@ func tallyWork(v *survey) workTally {
 	t.addPacks(v.packs)
 	for _, r := range v.reports.Answers {
 		t.addTries(r.Counts.Tries)
-		t.addLanes(r.Lanes)
+		t.addLanes(r.Work.Lanes)
 	}
 	for key, count := range v.dead {
 		t.each(key.Namespace, key.Flow, key.Account, func(row *workRow) { row.Dead += count.Letters })
