@@ -87,6 +87,8 @@ type WorkItemService interface {
 	// Renew confirms the lease before a run, or returns [ErrLeaseLost]. If state
 	// is not nil, it is on disk as item's when Renew returns.
 	Renew(ctx context.Context, item *WorkItem, state *State) error
+	// Flush returns once all earlier calls are on disk.
+	Flush(ctx context.Context) error
 	// Retry keeps item for a later try, with state.
 	Retry(item *WorkItem, state *State)
 	// Fork keeps item with state, and in the same moment adds more WorkItems for

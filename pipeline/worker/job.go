@@ -72,6 +72,12 @@ func (w *Worker) do(j job) (change func(now time.Time)) {
 		err = attempt.ErrInterrupted
 	}
 	verdict := w.conclude(p, r, err)
+	if r.State.Strikes >= attempt.SuspectAt {
+		// Until its end is stored, a crash by the next suspect would be blamed on this one too.
+		if err := p.service.Flush(p.held); err != nil {
+			p.lose(err)
+		}
+	}
 	return func(now time.Time) { w.scheduler.Settle(r, &verdict, now) }
 }
 

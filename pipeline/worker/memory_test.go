@@ -123,7 +123,7 @@ func (m *memoryService) Load(_ context.Context, item *pipeline.WorkItem) ([]byte
 func (m *memoryService) Renew(ctx context.Context, item *pipeline.WorkItem, state *pipeline.State) error {
 	if state != nil {
 		m.Retry(item, state)
-		_ = m.Release(ctx)
+		_ = m.Flush(ctx)
 	}
 	return m.failure
 }
@@ -168,7 +168,9 @@ func (m *memoryService) WriteSyncState(state *pipeline.SyncState) {
 
 func (m *memoryService) Interrupted() bool { return m.interrupted }
 
-func (m *memoryService) Release(context.Context) error {
+func (m *memoryService) Release(ctx context.Context) error { return m.Flush(ctx) }
+
+func (m *memoryService) Flush(context.Context) error {
 	defer m.change()()
 	m.checkpoint()
 	return nil

@@ -133,6 +133,25 @@ func TestSuspectsDoNotWaitBehindAnotherNamespacesHangingOnes(t *testing.T) {
 	})
 }
 
+func TestAClearedSuspectIsNotBlamedForTheNextCrash(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.setFlow(hanging("sync"))
+		r.send("a1")
+		for range 3 {
+			r.pass(time.Second)
+			r.kill()
+			r.start()
+		}
+		r.kill()
+		r.answer(func(*pipeline.Invocation) error { return nil })
+		r.start()
+		r.want("successes", len(r.successes()), "1")
+		r.kill()
+		r.start()
+		r.want("dead letters", r.memory.dead(), "[]")
+	})
+}
+
 func TestStepResultsOfWaitingWorkStayWithinTheirShare(t *testing.T) {
 	const size, room = 250_000, 1 << 30 / resultsStorePart
 	for _, accounts := range []int{1, 100, 5000} {

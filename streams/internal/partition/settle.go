@@ -37,7 +37,7 @@ func (p *Partition) swamped() bool {
 	return p.pending.letterBytes > maxPendingLetters
 }
 
-// Flush returns once all that has happened in the partition is stored.
+// Flush implements [pipeline.WorkItemService].
 func (p *Partition) Flush(ctx context.Context) error {
 	p.mu.Lock()
 	if p.pending.stored == nil {
