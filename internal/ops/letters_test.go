@@ -27,9 +27,7 @@ func TestLettersCanBeBrowsedAndReplayedWithTheNATSCLI(t *testing.T) {
 	if info := r.natsCLI("micro", "info", "sluice"); !strings.Contains(info, "sluice.ctl.dlq.replay") {
 		t.Errorf("micro info does not describe the replay:\n%s", info)
 	}
-	r.status.Store(http.StatusUnprocessableEntity)
-	r.sendMany(letters)
-	r.kill(letters)
+	r.killMany(letters)
 
 	// `stream view` needs a terminal.
 	browse := func() string {
@@ -193,9 +191,7 @@ func TestAReplayThatIsCutShortLosesAndDoublesNothing(t *testing.T) {
 	t.Parallel()
 	const letters = 200
 	r := newRig(t)
-	r.status.Store(http.StatusUnprocessableEntity)
-	r.sendMany(letters)
-	r.kill(letters)
+	r.killMany(letters)
 
 	// With nowhere to write notes, it fails between storing its events and removing their letters.
 	restore := r.reconfigure("SLUICE_NOTES", func(c *jetstream.StreamConfig) { c.Subjects = []string{"sluice.index.*"} })
@@ -239,9 +235,7 @@ func TestReplaysThatRunAtOnceSendAndCountEachLetterOnce(t *testing.T) {
 	t.Parallel()
 	const letters = 200
 	r := newRig(t)
-	r.status.Store(http.StatusUnprocessableEntity)
-	r.sendMany(letters)
-	r.kill(letters)
+	r.killMany(letters)
 	var replays sync.WaitGroup
 	var jobs [3]*api.Job
 	for i := range jobs {
@@ -263,9 +257,7 @@ func TestASlowReplayGoesOnWithoutItsCallerUntilItIsCancelled(t *testing.T) {
 	t.Parallel()
 	const letters = 100
 	r := newRig(t)
-	r.status.Store(http.StatusUnprocessableEntity)
-	r.sendMany(letters)
-	r.kill(letters)
+	r.killMany(letters)
 	caller := r.Connect(t)
 	job := ok(
 		api.OpReplayLetters.Call(

@@ -119,6 +119,14 @@ func (r *rig) kill(total int, bodies ...string) {
 	r.status.Store(http.StatusOK)
 }
 
+// killMany makes a dead letter of each of n new events.
+func (r *rig) killMany(n int) {
+	r.t.Helper()
+	r.status.Store(http.StatusUnprocessableEntity)
+	r.sendMany(n)
+	r.kill(n)
+}
+
 func (r *rig) letters(filter api.LetterFilter) *api.Letters {
 	return ok(api.OpLetters.Call(r.t.Context(), r.client, api.LettersRequest{LetterFilter: filter}))
 }
